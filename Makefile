@@ -1,0 +1,48 @@
+# `make release` and `make test` each do all their own set-up.
+PYTHON ?= python3
+BIN := .venv/bin
+SUITE ?= smoke
+GRADE ?= development
+# Building and booting need root; the caller's own cache and agent stay out of it.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,scripts/as-root)
+CHECKED := builder cli configure core evidence inventory profiles qualify rollout seed
+
+.PHONY: release test setup host-packages lint format lock clean
+.DEFAULT_GOAL := release
+
+release: setup
+	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
+		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') $(RELEASE_FLAGS)
+
+test: setup
+	$(BIN)/pytest -n auto -m 'not cluster and not rollout and not slow' $(PYTEST_FLAGS)
+
+setup: host-packages
+	@scripts/make-venv '$(PYTHON)'
+
+host-packages:
+	@scripts/install-host-packages host-packages/*.txt
+
+lint: setup .typing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.typing $(BIN)/lint-imports
+	scripts/shell-files | xargs -0 shellcheck
+
+format: setup
+	$(BIN)/ruff check --fix --exit-zero -q .
+	$(BIN)/ruff format -q .
+
+# The checkers need the namespace as a real folder.
+.typing: Makefile
+	@rm -rf $@ && mkdir -p $@/omnia_guest && touch $@/omnia_guest/__init__.py
+	@for folder in $(CHECKED); do ln -s ../../$$folder $@/omnia_guest/$$folder; done
+
+lock: setup
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+clean:
+	rm -rf .venv .typing build ./*.egg-info
+
+include $(wildcard make/*.mk)

@@ -1,0 +1,1 @@
+"""From a lock and elements to a candidate release."""

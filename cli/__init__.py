@@ -1,0 +1,1 @@
+"""The three commands. Each parses arguments, calls one function and renders the result."""

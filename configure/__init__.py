@@ -1,0 +1,1 @@
+"""The supported workflow: validate and configure guests over SSH."""

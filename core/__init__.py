@@ -1,0 +1,1 @@
+"""What every part shares: findings, processes, waits, files and events."""

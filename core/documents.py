@@ -1,0 +1,186 @@
+"""The one way to load a YAML or JSON file into a model, with errors that give line, column and fix."""
+
+import difflib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml import events as yaml_events
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from .findings import Failure, Finding, Severity, Stage
+from .text import MIB, read_text
+
+MAX_VALUES = 200_000
+MAX_DEPTH = 50
+Key = str | int
+M = TypeVar("M", bound=BaseModel)
+
+
+class Model(BaseModel):
+    """The base of our formats: immutable, and a mistyped key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A parsed file that still knows where each value stands."""
+
+    path: Path
+    data: Any
+    stage: Stage = Stage.INPUT
+
+    def finding(
+        self, at: tuple[Key, ...], message: str, fix: str, severity: Severity = Severity.ERROR, **more: Any
+    ) -> Finding:
+        """A finding placed at the value that the keys `at` lead to, or at the nearest one that exists."""
+        line, column = self._position(at)
+        more.setdefault("field", dotted(at) or None)
+        return Finding(
+            self.stage, message, fix, severity, file=str(self.path), line=line, column=column, **more
+        )
+
+    def parse(self, model: type[M], *at: Key) -> M:
+        """The file, or its part under the keys `at`, as a model. All errors are reported at once."""
+        data = self.data
+        for key in at:
+            data = data[key]
+        try:
+            return model.model_validate(_plain(data), context={"folder": self.path.parent})
+        except ValidationError as invalid:
+            found = (self._explain(model, at, error) for error in invalid.errors())
+            raise Failure(*found) from None
+
+    def _explain(self, model: type[BaseModel], within: tuple[Key, ...], error: ErrorDetails) -> Finding:
+        # Pydantic also names the branch of a union, such as "list[str]"; the user wrote no such key.
+        at = (*within, *(key for key in error["loc"] if "[" not in str(key)))
+        name = dotted(at) or "The file"
+        if error["type"] == "missing":
+            return self.finding(at, f"{name} is missing.", f"Add the key `{at[-1]}`.")
+        if error["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(str(at[-1]).lower(), _all_keys(model) - {at[-1]}, n=1)
+            fix = f"Did you mean `{close[0]}`?" if close else "Remove it, or check its indentation."
+            return self.finding(at, f"{name} is not a known key here.", fix)
+        if at == ("format",):
+            fix = f"Upgrade omnia-guest, or use a file of a format it reads: {error['msg'].lower()}."
+            return self.finding(at, f"Format {error['input']!r} is not one that this version reads.", fix)
+        if error["type"] in ("model_type", "dict_type"):
+            return self.finding(at, f"{name} must hold keys and values.", "Write `key: value` lines.")
+        value = error["input"] if isinstance(error["input"], str | int | float | None) else None
+        reason = error["msg"].removeprefix("Value error, ").rstrip(".")
+        quote = error["type"] == "string_type" and value is not None
+        fix = "Put the value in quotes." if quote else f"Correct {name}."
+        return self.finding(at, f"{name}: {reason}.", fix, found=value)
+
+    def _position(self, at: tuple[Key, ...]) -> tuple[int, int]:
+        node, line, column = self.data, 0, 0
+        for key in at:
+            places = node.lc.data if isinstance(node, CommentedMap | CommentedSeq) else None
+            if not places or key not in places:
+                break
+            node, (line, column) = node[key], places[key][:2]
+        return line + 1, column + 1
+
+
+def dotted(at: tuple[Key, ...]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in at).lstrip(".")
+
+
+def read_yaml(path: Path, *, stage: Stage = Stage.INPUT, limit: int = MIB) -> Document:
+    """Parse YAML 1.2, and so JSON: `no` and `12:34` stay text."""
+    text = read_text(path, limit=limit, stage=stage)
+    try:
+        if not _within_limits(text):
+            message = f"{path} holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels, counting aliases."
+            raise Failure(Finding(stage, message, "Write the values out, or use fewer.", file=str(path)))
+        return Document(path, YAML().load(text), stage)
+    except (YAMLError, ValueError) as error:
+        raise Failure(_syntax_error(path, text, error, stage)) from None
+
+
+def load(path: Path, model: type[M], *, stage: Stage = Stage.INPUT, limit: int = MIB) -> M:
+    """Load a file that people write."""
+    return read_yaml(path, stage=stage, limit=limit).parse(model)
+
+
+def load_json(path: Path, model: type[M], *, stage: Stage, limit: int = 64 * MIB) -> M:
+    """Load a file that a program wrote; far quicker than `load` on large ones."""
+    try:
+        return model.model_validate_json(read_text(path, limit=limit, stage=stage))
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        message = f"{path} is not a valid {model.__name__}: {dotted(first['loc']) or 'file'}: {first['msg']}."
+        fix = "Restore the file, or upgrade omnia-guest if a newer version wrote it."
+        raise Failure(Finding(stage, message, fix, file=str(path))) from None
+
+
+def dump_yaml(value: object) -> str:
+    """YAML with every string value quoted, so that a YAML 1.1 reader such as cloud-init also sees text."""
+    yaml, out = YAML(), io.StringIO()
+    yaml.width = 1 << 20
+    yaml.dump(_quoted(value), out)
+    return out.getvalue()
+
+
+def _quoted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _quoted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_quoted(item) for item in value]
+    return DoubleQuotedScalarString(value) if isinstance(value, str) else value
+
+
+def _plain(value: Any) -> Any:
+    """Drop the parser's own container types, and keys left empty, which mean "not set"."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, str) else value
+
+
+def _within_limits(text: str) -> bool:
+    """Count the values as aliases would expand them, before anything is built."""
+    sizes: dict[str, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    total = 0
+    for event in YAML(typ="safe").parse(text):
+        if isinstance(event, yaml_events.CollectionStartEvent):
+            open_collections.append((event.anchor, total))
+            sizes[event.anchor] = MAX_VALUES  # until it closes, an alias to it is a loop
+            total += 1
+        elif isinstance(event, yaml_events.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            sizes[anchor or ""] = total - before
+        elif isinstance(event, yaml_events.AliasEvent):
+            total += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml_events.ScalarEvent):
+            total += 1
+        if total > MAX_VALUES or len(open_collections) > MAX_DEPTH:
+            return False
+    return True
+
+
+def _syntax_error(path: Path, text: str, error: Exception, stage: Stage) -> Finding:
+    mark = getattr(error, "problem_mark", None)
+    problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+    line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)
+    if "duplicate key" in problem:
+        problem, fix = problem.partition(" with value")[0], "Keep one of the two."
+    elif line and "\t" in "".join(text.split("\n")[line - 1 : line]):
+        fix = "Use spaces: YAML allows no tabs here."
+    else:
+        fix = "Check the indentation, colons and quotes at that place."
+    return Finding(stage, f"Not valid YAML: {problem}.", fix, file=str(path), line=line, column=column)
+
+
+def _all_keys(model: type[BaseModel]) -> set[str]:
+    schema = model.model_json_schema()
+    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}

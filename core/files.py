@@ -1,0 +1,130 @@
+"""Files that appear whole or not at all, digests, and locks."""
+
+import fcntl
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from . import wait
+from .findings import Failure, Finding, Stage
+
+_PARTIAL = ".partial-"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write(path: Path, data: str | bytes, *, mode: int = 0o644) -> None:
+    """Write, flush to the disk, then rename: a reader or a crash sees the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{_PARTIAL}{secrets.token_hex(6)}")
+    try:
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(data.encode() if isinstance(data, str) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def write_json(path: Path, value: object, *, mode: int = 0o644) -> None:
+    write(path, json.dumps(value, indent=2) + "\n", mode=mode)
+
+
+def sync(path: Path) -> None:
+    with _opened(path, os.O_RDONLY) as descriptor:
+        os.fsync(descriptor)
+
+
+def point(link: Path, target: str) -> None:
+    """Make or move a symbolic link in one step."""
+    partial = link.with_name(f"{_PARTIAL}{secrets.token_hex(6)}")
+    partial.symlink_to(target)
+    try:
+        partial.replace(link)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(link.parent)
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """An empty folder in `parent` that goes away with the block. Those of killed runs are swept first."""
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = parent / f"{_PARTIAL}{secrets.token_hex(6)}"
+    with _opened(parent, os.O_RDONLY) as guard:
+        # Held until our folder is locked, so that another run's sweep cannot take it.
+        _acquire(guard, parent, Stage.ARTIFACT, timeout=600)
+        _sweep(parent)
+        folder.mkdir()
+        holder = os.open(folder, os.O_RDONLY)
+        fcntl.flock(holder, fcntl.LOCK_EX)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(holder)
+
+
+@contextmanager
+def staged(final: Path) -> Iterator[Path]:
+    """Fill a folder that becomes `final` if the block succeeds. `final` must be missing or empty."""
+    with scratch(final.parent) as folder:
+        yield folder
+        folder.chmod(0o755)
+        folder.rename(final)
+    sync(final.parent)
+
+
+@contextmanager
+def lock(path: Path, *, stage: Stage, timeout: float, shared: bool = False) -> Iterator[None]:
+    """Hold a lock file. The kernel frees it when its holder dies, so it is never stale."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _opened(path, os.O_RDONLY | os.O_CREAT) as descriptor:
+        _acquire(descriptor, path, stage, timeout, shared)
+        yield
+
+
+def _acquire(descriptor: int, path: Path, stage: Stage, timeout: float, shared: bool = False) -> None:
+    if not wait.until(lambda: _try_lock(descriptor, shared), timeout=timeout, interval=0.1):
+        message = f"Another run holds the lock {path}."
+        raise Failure(Finding(stage, message, "Wait for it to end, then run again.", field="lock"))
+
+
+def _try_lock(descriptor: int, shared: bool = False) -> bool:
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _sweep(parent: Path) -> None:
+    for folder in parent.glob(f"{_PARTIAL}*"):
+        try:
+            with _opened(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+                if _try_lock(descriptor):
+                    shutil.rmtree(folder, ignore_errors=True)
+        except OSError:
+            continue  # a file, or its owner has just finished with it
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o644)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

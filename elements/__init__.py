@@ -1,0 +1,1 @@
+"""diskimage-builder elements: all that goes into the guest."""

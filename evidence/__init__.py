@@ -1,0 +1,1 @@
+"""Signed statements about a release, and their verification."""

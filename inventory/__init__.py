@@ -1,0 +1,1 @@
+"""Omnia's files and site.yml, read into one typed model."""

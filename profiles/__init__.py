@@ -1,0 +1,1 @@
+"""Profiles and functional groups as data, and the pure check of facts against them."""

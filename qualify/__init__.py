@@ -1,0 +1,1 @@
+"""The lab: boot a candidate and record what ran."""

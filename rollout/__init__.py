@@ -1,0 +1,1 @@
+"""Rolling upgrades of the OIM pair and of compute Scalable Units."""

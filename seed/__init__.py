@@ -1,0 +1,1 @@
+"""The ISOs that give a guest its identity."""
