@@ -1,0 +1,76 @@
+"""What a compatibility profile and a functional group state."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from ..core.documents import Model
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
+Version = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")]
+Choices = Annotated[list[str], Field(min_length=1)]
+
+
+class OperatingSystem(Model):
+    id: str
+    version: str
+
+
+class Firmware(Model):
+    mode: Literal["uefi", "bios"]
+    secure_boot: Annotated[list[bool], Field(min_length=1)]
+
+
+class Controllers(Model):
+    disk: Choices
+    nic: Choices
+
+
+class Cpu(Model):
+    level: str
+    flags: list[str]  # as /proc/cpuinfo spells them
+
+
+class Datasource(Model):
+    types: Choices
+    buses: Choices
+
+
+class GuestAgent(Model):
+    required: bool
+    blocked_commands: list[str]
+
+
+class Profile(Model):
+    format: Literal[1]
+    name: Name
+    version: Version
+    description: str
+    os: OperatingSystem
+    architecture: str
+    firmware: Firmware
+    machine_types: Choices
+    controllers: Controllers
+    cpu: Cpu
+    datasource: Datasource
+    guest_agent: GuestAgent
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.version}"
+
+
+class Sizes(Model):
+    vcpus: PositiveInt
+    memory_mib: PositiveInt
+    disk_gib: PositiveInt
+
+
+class Group(Model):
+    format: Literal[1]
+    name: Name
+    title: str
+    node_counts: list[PositiveInt]
+    minimum: Sizes
+    recommended: Sizes
+    statements: list[str] = Field(default_factory=list)  # each of the group's records repeats them
