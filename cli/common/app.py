@@ -1,0 +1,108 @@
+"""Turn plain functions into commands that keep the contract: --json, findings and exit codes.
+
+A command returns a `Result` or raises `Failure`. It imports its work in its body, to keep --help quick.
+"""
+
+import dataclasses
+import inspect
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from ...core.findings import Finding
+
+Command = TypeVar("Command", bound=Callable[..., "Result"])
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+_JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    data: dict[str, Any] = dataclasses.field(default_factory=dict)  # further keys of the JSON object
+    findings: Sequence["Finding"] = ()
+    show: Sequence["str | Table"] = ()  # what a person sees instead; never read as markup
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def new_app(help: str) -> typer.Typer:
+    """A command, or a group of subcommands for `add_typer`."""
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def command(app: typer.Typer, name: str, *examples: str) -> Callable[[Command], Command]:
+    """Register a command. A parameter whose type is a dataclass stands for one option a field."""
+
+    def register(function: Command) -> Command:
+        groups: dict[str, Any] = {}
+        parameters: list[inspect.Parameter] = []
+        for parameter in inspect.signature(function).parameters.values():
+            if dataclasses.is_dataclass(kind := parameter.annotation) and isinstance(kind, type):
+                groups[parameter.name] = kind
+                parameters += inspect.signature(kind).parameters.values()
+            else:
+                parameters.append(parameter)
+        parameters.append(inspect.Parameter("as_json", _KEYWORD, default=False, annotation=_JSON))
+
+        def call(as_json: bool, **values: Any) -> None:
+            from .outcome import run
+
+            for key, kind in groups.items():
+                values[key] = kind(
+                    **{field.name: values.pop(field.name) for field in dataclasses.fields(kind)}
+                )
+            raise typer.Exit(run(lambda: function(**values), as_json=as_json))
+
+        vars(call)["__signature__"] = inspect.Signature([each.replace(kind=_KEYWORD) for each in parameters])
+        call.__annotations__ = {each.name: each.annotation for each in parameters}
+        epilog = "\n".join(["\b", "Examples:", *(f"  {line}" for line in examples)]) if examples else None
+        app.command(name, help=function.__doc__, epilog=epilog)(call)
+        return function
+
+    return register
+
+
+def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int:
+    """Run one of the three programs and return its exit code."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", help="Show the version.", is_eager=True, callback=_show_version)
+        ] = False,
+    ) -> None:
+        pass
+
+    # A CI job's stop and a closed terminal clean up as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        return int(app(arguments or ["--help"], prog_name=name, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        from .outcome import usage_error
+
+        return usage_error(error, name, as_json="--json" in arguments)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"omnia-guest {version('omnia-guest')}")
+        raise typer.Exit

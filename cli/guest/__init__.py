@@ -1,0 +1,1 @@
+"""omnia-guest: the administrator's command. It never reaches a hypervisor."""

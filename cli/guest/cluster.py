@@ -1,0 +1,5 @@
+"""Commands that work on live guests."""
+
+from ..common.app import new_app
+
+app = new_app("")

@@ -1,0 +1,1 @@
+"""omnia-release: build, qualify and publish."""

@@ -1,0 +1,5 @@
+"""Commands that build."""
+
+from ..common.app import new_app
+
+app = new_app("")

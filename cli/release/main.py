@@ -1,0 +1,14 @@
+"""The entry point of omnia-release."""
+
+from collections.abc import Sequence
+
+from ..common.app import new_app, start
+from . import build, lab
+
+app = new_app("Build, qualify and publish the guest.")
+for part in (build, lab):
+    app.add_typer(part.app)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return start(app, "omnia-release", argv)

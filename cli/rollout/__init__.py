@@ -1,0 +1,1 @@
+"""omnia-rollout: gated upgrades and rollbacks."""

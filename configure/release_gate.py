@@ -1,0 +1,67 @@
+"""Decide, before any guest is touched, which releases the site trusts and whether they allow the group."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.findings import Failure, Finding, Severity, Stage
+from ..evidence.trust import load_trust
+from ..evidence.verify import Verified, verify_candidate, verify_release
+from ..inventory.site import Site
+from ..profiles.catalog import FIRST_GROUP
+from ..profiles.model import Group
+
+
+@dataclass(frozen=True)
+class Admitted:
+    releases: list[Verified]  # a guest must carry the build id of one of them
+    group: Group
+    warnings: list[Finding]
+
+    @property
+    def candidate(self) -> bool:
+        return self.releases[0].candidate
+
+    def release_of(self, build_id: str) -> Verified | None:
+        return next((release for release in self.releases if release.build_id == build_id), None)
+
+
+def admit(
+    site: Site, *, group: str = FIRST_GROUP, candidate: Path | None = None, allow_development: bool = False
+) -> Admitted:
+    """A candidate waives the record, approval and grade gates, and nothing else."""
+    if site.lab_adjustments and not candidate:
+        message = "lab_adjustments are only for qualifying a candidate."
+        raise Failure(Finding(Stage.INPUT, message, "Remove them from site.yml.", field="lab_adjustments"))
+    if not candidate and not site.release:
+        fix = "Set `release` in site.yml, or give --release."
+        raise Failure(Finding(Stage.ARTIFACT, "No release is named.", fix, field="release"))
+    trust = load_trust(key=site.key, trust=site.trust)
+    if candidate:
+        releases = [verify_candidate(candidate, trust, disks=False)]
+    else:
+        releases = [verify_release(folder, trust, disks=False) for folder in site.release]
+    warnings = []
+    for release in releases:
+        if group not in release.groups or not (release.candidate or release.qualifies(group)):
+            message = f"Release {release.version} does not qualify the group {group}."
+            fix = "It needs a group file, a passed record, and approvals from product and validation."
+            raise Failure(Finding(Stage.SCOPE, message, fix, field="group", found=group))
+        warnings += _grade(release, allow_development)
+    return Admitted(releases, releases[0].groups[group], warnings)
+
+
+def _grade(release: Verified, allow_development: bool) -> list[Finding]:
+    if release.candidate:
+        message = f"{release.version} is a candidate: no record or approval was checked."
+        return [
+            Finding(Stage.ARTIFACT, message, "Use it in a lab only.", Severity.WARNING, field="candidate")
+        ]
+    if not release.missing:
+        return []
+    message = f"Release {release.version} is of development grade. It lacks: {'; '.join(release.missing)}."
+    if not allow_development:
+        fix = "Use a production release, or accept this one with --allow-development."
+        raise Failure(
+            Finding(Stage.ARTIFACT, message, fix, field="grade", expected="production", found=release.grade)
+        )
+    return [Finding(Stage.ARTIFACT, message, "Keep it out of production.", Severity.WARNING, field="grade")]

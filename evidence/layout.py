@@ -1,0 +1,48 @@
+"""The names of things in a candidate or release folder."""
+
+import re
+from pathlib import Path
+
+from ..core import files
+from ..core.findings import Failure, Finding, Stage
+
+PROVENANCE = "evidence/provenance.sigstore.json"
+RELEASE = "evidence/release.sigstore.json"
+CHECKSUMS = "SHA256SUMS"
+SEED = "seed.iso"
+LOCK = "lock.json"
+PROFILES = "profiles"
+RECORDS = "records"
+
+
+def release_name(version: str) -> str:
+    if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z.+_-]{0,79}", version):
+        fix = "Use up to 80 letters, digits, dots, hyphens and plus signs, as in 1.2.0."
+        raise Failure(Finding(Stage.INPUT, f"{version!r} cannot name a release.", fix, field="version"))
+    return f"omnia-guest-{version}"
+
+
+def qcow2(version: str) -> str:
+    return f"{release_name(version)}.qcow2"
+
+
+def raw(version: str) -> str:
+    return f"{release_name(version)}.raw.zst"
+
+
+def profile_file(name: str) -> str:
+    return f"{PROFILES}/{name}.yml"
+
+
+def record_bundle(name: str) -> str:
+    return f"evidence/record-{name}.sigstore.json"
+
+
+def file_names(folder: Path) -> list[str]:
+    """Everything below `folder` but real folders, relative to it. Links are listed, never followed."""
+    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in found)
+
+
+def digests(folder: Path) -> dict[str, str]:
+    return {name: files.sha256(folder / name) for name in file_names(folder)}
