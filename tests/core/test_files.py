@@ -1,0 +1,34 @@
+import pytest
+from omnia_guest.core import files
+from omnia_guest.core.findings import Failure, Stage
+
+
+def test_a_failed_staging_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), files.staged(tmp_path / "out") as folder:
+        (folder / "half").write_text("x")
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_scratch_sweeps_a_killed_runs_folder_but_not_a_live_one(tmp_path):
+    (tmp_path / ".partial-killed").mkdir()
+    with files.scratch(tmp_path) as first, files.scratch(tmp_path) as second:
+        assert set(tmp_path.iterdir()) == {first, second}
+
+
+def test_a_held_lock_is_refused_then_free(tmp_path):
+    def take():
+        return files.lock(tmp_path / "lock", stage=Stage.INPUT, timeout=0)
+
+    with take(), pytest.raises(Failure, match="Another run"), take():
+        pass
+    with take():
+        assert (tmp_path / "lock").exists()
+
+
+def test_write_replaces_and_sets_the_mode(tmp_path):
+    files.write(tmp_path / "a", "old")
+    files.write(tmp_path / "a", "new", mode=0o600)
+    assert [(each.read_text(), each.stat().st_mode & 0o777) for each in tmp_path.iterdir()] == [
+        ("new", 0o600)
+    ]

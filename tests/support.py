@@ -1,0 +1,87 @@
+"""Small signed candidates and releases, and a way to run the commands, for every test folder."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
+
+from omnia_guest.core import files, logs
+from omnia_guest.evidence import keys, layout, provenance, publish, record
+from omnia_guest.evidence.trust import Trust
+from omnia_guest.profiles import catalog
+
+BUILD_ID = "b" * 64
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def errors(self):
+        return [finding for finding in self.json["findings"] if finding["severity"] == "error"]
+
+
+def run_cli(program, *arguments):
+    """Run omnia-guest, omnia-release or omnia-rollout in this process: run_cli("guest", "verify", ...)."""
+    main = import_module(f"omnia_guest.cli.{program}.main").main
+    logs.keep_under(None)
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        code = main([str(each) for each in arguments])
+    return Ran(code, out.getvalue(), err.getvalue())
+
+
+def make_candidate(folder, signer, version="1.0.0", build_id=BUILD_ID, kubernetes_version="1.34.3"):
+    """A candidate whose disks are a few bytes of text: good for evidence, not for booting."""
+    for name in (layout.qcow2(version), layout.raw(version), layout.SEED):
+        files.write(folder / name, f"stand-in for {name}\n")
+    files.write_json(folder / layout.LOCK, {"format": 1})
+    catalog.export(folder / layout.PROFILES)
+    build = provenance.Build(
+        version, build_id, catalog.DEFAULT_PROFILE, kubernetes_version, datetime.now(UTC), [], {}
+    )
+    provenance.write(folder, build, signer)
+    return folder
+
+
+def add_record(candidate, signer, **changes):
+    profile, group = catalog.profile(), catalog.group()
+    (disk,) = candidate.glob("*.qcow2")
+    values = {
+        "platform": "libvirt",
+        "profile": profile.name,
+        "profile_version": profile.version,
+        "profile_sha256": files.sha256(candidate / layout.profile_file(profile.name)),
+        "group": group.name,
+        "disk_sha256": files.sha256(disk),
+        "build_id": BUILD_ID,
+        "verdict": "qualified",
+        "suite": "smoke",
+        "accelerator": "tcg",
+        "provider": "fixture",
+        "untested": [],
+        "scenarios": [{"name": "fixture", "result": "passed", "seconds": 1}],
+        "checks": [{"name": "fixture", "scenario": "fixture", "result": "passed"}],
+        "statements": group.statements,
+        "started": datetime.now(UTC),
+    }
+    made = record.Record.model_validate(values | changes)
+    record.write(candidate, made, signer)
+    return made
+
+
+def make_release(folder, version="1.0.0", **build):
+    """Publish a development release under `folder`; return its path and the public key's."""
+    signer = keys.development_signer(folder / "keys" / "release.key")
+    candidate = make_candidate(folder / f"candidate-{version}", signer, version, **build)
+    add_record(candidate, signer, build_id=build.get("build_id", BUILD_ID))
+    release = publish.publish(candidate, folder / "dist", signer, Trust.of_key(signer.public))
+    return release.folder, folder / "keys" / "release.pub"
