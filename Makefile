@@ -2,7 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SUITE ?= smoke
-GRADE ?= development
 # Building and booting need root; the caller's own cache and agent stay out of it.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,scripts/as-root)
 CHECKED := builder cli configure core evidence inventory profiles qualify rollout seed
@@ -11,7 +10,7 @@ CHECKED := builder cli configure core evidence inventory profiles qualify rollou
 .DEFAULT_GOAL := release
 
 release: setup
-	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
+	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' \
 		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') $(RELEASE_FLAGS)
 
 test: setup
@@ -27,11 +26,11 @@ lint: setup .typing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PYTHONPATH=.typing $(BIN)/lint-imports
+	PYTHONPATH=.typing $(BIN)/lint-imports --no-logo
 	scripts/shell-files | xargs -0 shellcheck
 
 format: setup
-	$(BIN)/ruff check --fix --exit-zero -q .
+	$(BIN)/ruff check --fix-only -q .
 	$(BIN)/ruff format -q .
 
 # The checkers need the namespace as a real folder.
