@@ -1,1 +1,6 @@
 """The supported workflow: validate and configure guests over SSH."""
+
+import warnings
+
+# asyncssh still supports old key types, and cryptography says so on each import.
+warnings.filterwarnings("ignore", message=".*deprecated", module=r"asyncssh\.crypto")

@@ -1,5 +1,116 @@
 """Commands that work on live guests."""
 
-from ..common.app import new_app
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..common.app import Result, Table, command, new_app
+from .options import SiteOptions
+
+if TYPE_CHECKING:
+    from ...configure.run import Options, Run
+    from ...configure.workflow import Work
+    from ...core.findings import Finding
 
 app = new_app("")
+Settle = Annotated[float, typer.Option(min=0, max=3600, help="Seconds for which readiness must hold.")]
+Wait = Annotated[float | None, typer.Option(min=0, max=86400, help="Seconds to wait for readiness.")]
+
+
+def on_guests(
+    site: SiteOptions,
+    name: str,
+    work: "Work",
+    options: "Options | None" = None,
+    *,
+    changes_guests: bool = False,
+) -> tuple["Run", Result]:
+    """Open the site and do `work` on its guests. The result holds the report, whether or not it failed."""
+    from ...configure import workflow
+    from ...configure.run import Options, Run
+
+    opened = site.open(changes_guests=changes_guests)
+    run = Run(opened.site, opened.admitted, options or Options())
+    findings = [*workflow.execute(run, name, work), *opened.warnings]
+    about = {
+        "cluster": {"name": run.site.cluster.name, "vip": run.vip},
+        "candidate": opened.admitted.candidate,
+        "lab_adjustments": run.site.lab_adjustments,
+        "dry_run": run.options.dry_run,
+    }
+    return run, Result(about | run.report.to_json(), findings)
+
+
+def _with_states(run: "Run", result: Result, verdict: str) -> Result:
+    headers = [
+        "node",
+        "address",
+        "reachability",
+        "profile",
+        "configuration",
+        "application",
+        "certificates end",
+    ]
+    rows = [
+        [
+            f"{node.hostname} (VIP)" if node.holds_vip else node.hostname,
+            *(node.address, node.reachability, node.profile, node.configuration, node.application),
+            node.certificates_expire and node.certificates_expire[:10],
+        ]
+        for node in run.report.nodes.values()
+    ]
+    show: list[str | Table] = [Table(headers, rows)]
+    if workers := run.report.workers:
+        idle = [worker["name"] for worker in workers if not worker["ready"]]
+        others = f"; not Ready: {', '.join(idle[:20])}{' ...' if idle[20:] else ''}" if idle else ""
+        show.append(f"Workers: {len(workers) - len(idle)} of {len(workers)} Ready{others}.")
+    return Result(result.data, result.findings, show if _failed(result.findings) else [*show, verdict])
+
+
+def _failed(findings: Sequence["Finding"]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+@command(app, "validate", "omnia-guest validate --site site.yml")
+def validate(site: SiteOptions) -> Result:
+    """Check that every node answers and fits the profile. Changes nothing."""
+    from ...configure import workflow
+
+    return _with_states(*on_guests(site, "validate", workflow.validate), "Every node passed.")
+
+
+@command(
+    app,
+    "configure",
+    "omnia-guest configure --site site.yml --dry-run",
+    "omnia-guest configure --site site.yml --replace kcp2",
+)
+def configure(
+    site: SiteOptions,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the changes, and make none.")] = False,
+    replace: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Take in a VM that its owner re-created.")
+    ] = None,
+    settle: Settle = 5,
+    wait: Wait = None,
+) -> Result:
+    """Make the nodes the Service Kubernetes control plane. Safe to run again: it resumes."""
+    from ...configure import workflow
+    from ...configure.run import Options
+
+    options = Options(dry_run=dry_run, replace=replace or (), settle=settle, wait=wait)
+    run, result = on_guests(site, "configure", workflow.configure, options, changes_guests=True)
+    count = len(run.report.changes)
+    done = f"Ready at https://{run.vip}:6443, after {count or 'no'} change{'' if count == 1 else 's'}."
+    return _with_states(run, result, f"Dry run: {count} to make, none made." if run.imagined else done)
+
+
+@command(app, "status", "omnia-guest status --site site.yml", "omnia-guest status --wait 300 --json")
+def status(site: SiteOptions, settle: Settle = 5, wait: Wait = None) -> Result:
+    """Show each node's reachability, profile, configuration and application. Changes nothing."""
+    from ...configure import workflow
+    from ...configure.run import Options
+
+    run, result = on_guests(site, "status", workflow.status, Options(settle=settle, wait=wait))
+    return _with_states(run, result, f"Ready at https://{run.vip}:6443.")

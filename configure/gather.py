@@ -1,0 +1,84 @@
+"""Reach every node at once, and read what is there. Nothing is judged or changed."""
+
+import getpass
+import os
+import socket
+import time
+from contextlib import AsyncExitStack
+
+from ..core import events, wait
+from ..core.findings import Failure, Finding, Owner, Stage
+from ..inventory.site import Node
+from .connect import Connector
+from .guest import Guest, at_once
+from .observed import Hardware, Host, KubernetesState, Readings
+from .remote import Remote
+from .report import Check
+from .run import Run
+
+
+async def connect(run: Run, stack: AsyncExitStack) -> dict[Node, Remote]:
+    """The nodes that answer. The others are recorded as failed checks."""
+    connector = Connector(run.site, run.pace, stack)
+
+    async def one(node: Node) -> Remote | Finding:
+        try:
+            return await connector.open(node)
+        except Failure as failure:
+            if failure.findings[0].stage is Stage.INPUT:
+                raise
+            return failure.findings[0]
+
+    outcomes = dict(zip(run.site.nodes, await at_once(map(one, run.site.nodes)), strict=True))
+    for node, outcome in outcomes.items():
+        state = run.report.nodes[node.hostname]
+        state.reachability = "reachable"
+        if isinstance(outcome, Remote):
+            run.report.record([Check("reachability", node.hostname, "logged in, and became root")])
+        elif outcome.stage is Stage.PROFILE:
+            state.profile = "incompatible"
+            run.report.record([Check.failed("build_id", outcome)])
+        else:
+            state.reachability = "unreachable"
+            run.report.record([Check.failed("reachability", outcome)])
+    return {node: outcome for node, outcome in outcomes.items() if isinstance(outcome, Remote)}
+
+
+async def lock(run: Run, remotes: dict[Node, Remote]) -> None:
+    """In address order, so that of two runs one gets all the locks. They end with the SSH sessions."""
+    holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
+    for node in sorted(remotes, key=lambda node: node.address):
+        if other := await remotes[node].call("lock", holder=holder, seconds=run.pace.lease + 10):
+            raise Failure(
+                Finding(
+                    Stage.CONFIGURATION,
+                    f"Another run is changing this node: {other}.",
+                    "Wait for it to end, then run again.",
+                    node=node.hostname,
+                    field="lock",
+                    owner=Owner.CLUSTER_ADMINISTRATOR,
+                )
+            )
+
+
+async def gather(run: Run, remotes: dict[Node, Remote]) -> None:
+    run.guests = await at_once(_guest(run, node, remote) for node, remote in remotes.items())
+
+
+async def _guest(run: Run, node: Node, remote: Remote) -> Guest:
+    async def booted() -> bool:
+        return bool((await remote.call("cloud_init"))["state"] != "running")
+
+    # sshd starts before cloud-init's last stage.
+    if not await booted():
+        events.note(f"{node.hostname}: waiting for cloud-init to finish", node=node.hostname)
+        await wait.until_async(booted, timeout=run.pace.start, interval=max(1, run.pace.poll))
+    host = Host(**await remote.call("host"))
+    hardware = Hardware(**await remote.call("hardware"))
+    kubernetes = KubernetesState(**await remote.call("kubernetes_state"))
+    asked, theirs, answered = time.time(), await remote.call("beat"), time.time()
+    error = (answered - asked) / 2
+    readings = Readings(host=host, hardware=hardware, clock_offset=theirs - asked - error, clock_error=error)
+    if run.options.amend:
+        readings = run.options.amend(node, readings)
+    return Guest(node, run.node_name(node), remote, run.pace, readings, kubernetes)

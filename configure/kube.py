@@ -1,0 +1,153 @@
+"""The Kubernetes API and etcd, asked from inside a guest with that guest's own credentials."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.findings import Failure, Finding, Stage
+from ..core.secrets import redact
+from .remote import Remote
+from .tuning import Pace
+
+API_PORT = 6443
+ADMIN_CONF = "/etc/kubernetes/admin.conf"
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+Object = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int  # 0 when nothing answered
+    body: str
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def reason(self) -> str:
+        failed = [line for line in self.body.splitlines() if line.startswith("[-]")]
+        return redact("; ".join(failed) or self.body.strip())[:400]
+
+
+class Unanswered(Failure):
+    """A request failed. Whoever polls catches this; a lost SSH session is a plain Failure."""
+
+    def __init__(self, node: str, service: str, request: str, answer: Answer) -> None:
+        message = f"{service} did not accept {request}: {answer.reason}"
+        fix = "`omnia-guest status` shows what is unhealthy. Run again when that is mended."
+        super().__init__(Finding(Stage.APPLICATION, message, fix, node=node, field=service))
+
+
+def condition(item: Object, kind: str = "Ready") -> Object:
+    return next((c for c in item.get("status", {}).get("conditions", []) if c["type"] == kind), {})
+
+
+def is_ready(item: Object) -> bool:
+    return condition(item).get("status") == "True"
+
+
+@dataclass(frozen=True)
+class Api:
+    remote: Remote
+    address: str
+    pace: Pace
+
+    async def ask(self, method: str, path: str, body: object = None, kind: str = "json") -> Answer:
+        answer = await self.remote.call(
+            "api",
+            server=f"{self.address}:{API_PORT}",
+            method=method,
+            path=path,
+            body=None if body is None else json.dumps(body),
+            content_type=f"application/{kind}",
+            seconds=self.pace.request,
+        )
+        return Answer(**answer)
+
+    async def readyz(self) -> Answer:
+        return await self.ask("GET", "/readyz")
+
+    async def require_ready(self) -> bool:
+        if not (answer := await self.readyz()).ok:
+            raise Unanswered(self.remote.node, "kube-apiserver", "GET /readyz", answer)
+        return True
+
+    async def get(self, path: str) -> Object:
+        """The object, or an empty one if it does not exist."""
+        return await self._expect("GET", path)
+
+    async def items(self, path: str) -> list[Object]:
+        return list((await self.get(path)).get("items") or [])
+
+    async def apply(self, path: str, item: Object) -> None:
+        await self._expect("PATCH", f"{path}?fieldManager=omnia-guest&force=true", item, "apply-patch+yaml")
+
+    async def patch(self, path: str, patch: Object) -> None:
+        await self._expect("PATCH", path, patch, "strategic-merge-patch+json")
+
+    async def delete(self, path: str) -> None:
+        await self._expect("DELETE", path)
+
+    async def _expect(self, method: str, path: str, body: object = None, kind: str = "json") -> Object:
+        answer = await self.ask(method, path, body, kind)
+        if answer.status == 404 and body is None:
+            return {}
+        if not answer.ok:
+            raise Unanswered(self.remote.node, "kube-apiserver", f"{method} {path}", answer)
+        return dict(json.loads(answer.body))
+
+
+@dataclass(frozen=True)
+class EtcdMember:
+    id: str
+    name: str  # empty until it has started once
+    address: str
+    learner: bool
+
+
+@dataclass(frozen=True)
+class EtcdStatus:
+    member: str
+    leader: str | None
+    raft_index: int
+
+
+@dataclass(frozen=True)
+class Etcd:
+    """The member on this guest."""
+
+    remote: Remote
+    pace: Pace
+
+    async def ask(self, path: str, body: object = None) -> Answer:
+        sent = None if body is None else json.dumps(body)
+        return Answer(**await self.remote.call("etcd", path=path, body=sent, seconds=self.pace.request))
+
+    async def health(self) -> Answer:
+        """Succeeds only for a member that has no alarm and reaches a quorum."""
+        return await self.ask("/health")
+
+    async def members(self) -> list[EtcdMember]:
+        return [
+            EtcdMember(
+                member["ID"],
+                member.get("name", ""),
+                member["peerURLs"][0].partition("//")[2].rpartition(":")[0],
+                member.get("isLearner", False),
+            )
+            for member in (await self._expect("/v3/cluster/member/list", {}))["members"]
+        ]
+
+    async def status(self) -> EtcdStatus:
+        found = await self._expect("/v3/maintenance/status", {})
+        return EtcdStatus(found["header"]["member_id"], found.get("leader"), int(found.get("raftIndex", 0)))
+
+    async def remove(self, member: EtcdMember) -> None:
+        await self._expect("/v3/cluster/member/remove", {"ID": member.id})
+
+    async def _expect(self, path: str, body: object) -> Object:
+        answer = await self.ask(path, body)
+        if not answer.ok:
+            raise Unanswered(self.remote.node, "etcd", path, answer)
+        return dict(json.loads(answer.body))

@@ -1,0 +1,45 @@
+"""The control-plane pods as the node itself sees them, for when no API server can say."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from .system import processes
+
+COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+def _time(line: str) -> float | None:
+    try:
+        return datetime.fromisoformat(line.split(" ", 1)[0]).timestamp()
+    except ValueError:
+        return None
+
+
+def _last_start(log: Path, lines: int) -> dict[str, Any]:
+    with log.open("rb") as file:
+        first = file.readline().decode(errors="replace")
+        file.seek(max(0, os.fstat(file.fileno()).st_size - 400 * lines))
+        tail = file.read().decode(errors="replace").splitlines()[-lines:]
+    began, ended = _time(first), _time(tail[-1] if tail else "")
+    return {
+        "log": str(log),
+        "restarts": int(log.stem),
+        "lived": ended - began if began and ended else 0,
+        # A line is: time, stream, a flag, the text.
+        "lines": [line.split(" ", 3)[-1] for line in tail],
+    }
+
+
+def control_plane_pods(lines: int) -> list[dict[str, Any]]:
+    running = set(processes().values())
+    found = []
+    for name in COMPONENTS:
+        logs = Path("/var/log/pods").glob(f"kube-system_{name}-*/{name}/*.log")
+        try:
+            newest = max(logs, key=lambda log: log.stat().st_mtime)
+            found.append({"name": name, "running": name[:15] in running, **_last_start(newest, lines)})
+        except (ValueError, OSError):
+            continue  # Never started, or the kubelet is just clearing an old log away.
+    return found

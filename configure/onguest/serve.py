@@ -1,0 +1,100 @@
+"""Answer requests, one JSON object a line, until the controller leaves or falls silent."""
+
+import fcntl
+import json
+import os
+import select
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import hardware, host, kube, network, pods, system
+
+LOCK = "/run/omnia-guest.lock"
+_output = threading.Lock()
+_held: list[int] = []
+
+
+def lock(holder: str, seconds: float) -> str | None:
+    """Take the node's lock and return None, or return who has it.
+
+    A live holder touches the file at each beat. One that was cut off does not, and lets go
+    when its lease ends, so that one is worth waiting for.
+    """
+    descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + seconds
+    beats = set()
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            beats.add(os.fstat(descriptor).st_mtime_ns)
+            if len(beats) > 2 or time.monotonic() > deadline:
+                os.close(descriptor)
+                return system.read(LOCK) or "another run"
+            time.sleep(0.1)
+        else:
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, holder.encode())
+            _held.append(descriptor)
+            return None
+
+
+def beat() -> float:
+    for descriptor in _held:
+        os.utime(descriptor)
+    return time.time()
+
+
+_CALLS: list[Callable[..., Any]] = [
+    lock,
+    beat,
+    system.read_many,
+    system.write,
+    system.run,
+    system.installed,
+    system.install,
+    hardware.hardware,
+    host.host,
+    host.cloud_init,
+    kube.kubernetes_state,
+    kube.api,
+    kube.etcd,
+    pods.control_plane_pods,
+    network.listen,
+    network.stop_listening,
+    network.dial,
+    network.addresses,
+    network.who_has,
+]
+CALLS = {call.__name__: call for call in _CALLS}
+
+
+def _send(message: dict[str, Any]) -> None:
+    data = json.dumps(message).encode() + b"\n"
+    with _output:
+        try:
+            while data:
+                data = data[os.write(1, data) :]
+        except OSError:
+            pass  # The controller is gone, which the main loop is about to see.
+
+
+def _answer(line: bytes) -> None:
+    request = json.loads(line)
+    try:
+        _send({"id": request["id"], "result": CALLS[request["call"]](**request["arguments"])})
+    except Exception as error:
+        _send({"id": request["id"], "error": f"{type(error).__name__}: {error}"})
+
+
+def main(lease: float) -> None:
+    os.write(1, b"\nomnia-guest: serving\n")
+    pending = b""
+    while select.select([0], [], [], lease)[0] and (data := os.read(0, 1 << 16)):
+        *lines, pending = (pending + data).split(b"\n")
+        for line in lines:
+            threading.Thread(target=_answer, args=(line,), daemon=True).start()
+    system.end_children(grace=3)
+    os._exit(0)

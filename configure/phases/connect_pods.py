@@ -1,0 +1,41 @@
+"""The pod network on each node, and the routes that must outlive a reboot."""
+
+from ..guest import Guest
+from ..kube import Api
+from ..render import pod_network
+from ..run import Run
+
+
+async def _subnets(api: Api) -> dict[str, str]:
+    """By node name. They follow the order of joining, so they are read, not computed."""
+    nodes = await api.items("/api/v1/nodes")
+    return {node["metadata"]["name"]: node["spec"]["podCIDR"] for node in nodes if "podCIDR" in node["spec"]}
+
+
+async def add_bridge(run: Run, pilot: Guest, guest: Guest) -> None:
+    if run.site.cluster.cni != "builtin":
+        return
+
+    async def subnet() -> str | None:
+        return (await _subnets(pilot.api)).get(guest.name)
+
+    found = None if run.imagined and not guest.joined else await subnet()
+    if not found and not guest.configured and not run.options.dry_run:
+        found = await run.until(guest, "the node's pod subnet", subnet)
+    if found or not guest.configured:
+        files = pod_network.bridge(found or "unassigned", guest.nic.mtu)
+        await run.install(guest, "set up the pod network", "bridge", files)
+
+
+async def add_routes(run: Run, pilot: Guest, guest: Guest) -> None:
+    cluster = run.site.cluster
+    peers = {}
+    if builtin := cluster.cni == "builtin":
+        subnets = await _subnets(pilot.api) if pilot.joined else {}
+        # In a dry run, the nodes that would have joined have no subnet yet.
+        subnets |= {peer.name: f"subnet of {peer.name}" for peer in run.guests if not peer.joined}
+        others = [peer for peer in run.guests if peer is not guest and peer.name in subnets]
+        peers = {subnets[peer.name]: peer.address for peer in others}
+    pod_cidr = str(cluster.pod_cidr) if builtin else None
+    files = pod_network.routes(guest.address, guest.nic.interface, str(cluster.service_cidr), pod_cidr, peers)
+    await run.install(guest, "route to pods and Services", "routes", files, pod_network.ACTIVATE_ROUTES)

@@ -1,0 +1,42 @@
+"""Record how far each node got, and take away what joining needed."""
+
+from functools import partial
+
+from .. import kubeadm, tokens
+from ..guest import Guest, at_once
+from ..remote import File
+from ..render.kubeadm import CONFIG
+from ..run import Run
+
+# Omnia's own playbooks wipe a first node that lacks this file.
+OMNIA_MARKER = "/etc/kubernetes/.cluster_initialized"
+
+
+async def mark_joined(run: Run, guest: Guest) -> None:
+    async def mark() -> None:
+        await guest.remote.run("rm", "-f", CONFIG, "/etc/kubernetes/bootstrap-kubelet.conf")
+        # kubeadm does not flush what it writes, and our record must not outlive that in a power cut.
+        await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
+        await guest.remote.write(File(OMNIA_MARKER, ""))
+        await _advance(run, guest, "joined")
+
+    await run.change(guest, "record that it has joined", mark)
+
+
+async def finish(run: Run, pilot: Guest) -> None:
+    async def remove_tokens() -> None:
+        await at_once(pilot.api.delete(path) for path in await tokens.ours(pilot))
+
+    if any(not guest.joined for guest in run.guests) or await tokens.ours(pilot):
+        await run.change(pilot, "remove the join tokens", partial(kubeadm.retried, pilot, remove_tokens))
+    for guest in run.guests:
+        if not guest.configured:
+            await run.change(
+                guest, "record that it is configured", partial(_advance, run, guest, "configured")
+            )
+
+
+async def _advance(run: Run, guest: Guest, stage: str) -> None:
+    claim = guest.kubernetes.read_claim()
+    assert claim
+    await run.stake(guest, claim.model_copy(update={"stage": stage}))

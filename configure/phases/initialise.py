@@ -1,0 +1,62 @@
+"""Start the cluster on its first node. Every step may run again."""
+
+import base64
+import os
+from functools import partial
+
+from ...core.secrets import register
+from .. import kubeadm, tokens
+from ..guest import Guest
+from ..kube import Api
+from ..observed import Claim
+from ..render import kubeadm as config
+from ..run import Run
+from .finish import mark_joined
+from .hold_vip import hold_vip
+from .serve_dns import install_dns
+
+_KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+
+
+async def initialise(run: Run, guest: Guest) -> None:
+    async def step(what: str, *names: str) -> None:
+        await run.change(guest, what, partial(kubeadm.phases, guest, "init", *names))
+
+    settings = config.init_config(run, guest, tokens.new_token())
+    await run.change(guest, "write kubeadm's configuration", partial(guest.remote.write, settings))
+    if not guest.kubernetes.ever_started:
+        await step("run kubeadm's preflight checks", "preflight")
+        await run.change(guest, "make the cluster's keys", partial(_make_keys, run, guest))
+    await hold_vip(run, guest)
+    await step("write the control plane's manifests", "etcd local", "control-plane all")
+    await run.change(guest, "start the control plane", partial(_start, run, guest))
+    await step("publish the cluster's configuration", "upload-config all", "bootstrap-token")
+    await step("mark the node as a control plane", "mark-control-plane")
+    await run.change(guest, "let the kubelet renew its certificate", partial(_finalise, run, guest))
+    await step("install kube-proxy", "addon kube-proxy")
+    await run.change(guest, "install CoreDNS", partial(install_dns, run, guest))
+    await mark_joined(run, guest)
+
+
+async def _make_keys(run: Run, guest: Guest) -> None:
+    await kubeadm.clear_unused(guest)
+    await run.stake(guest, Claim(settings=run.settings(guest), founder=True, stage="started"))
+    await kubeadm.phases(guest, "init", "certs all", "kubeconfig all")
+    await guest.remote.write(config.encryption(register(base64.b64encode(os.urandom(32)).decode())))
+    await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
+
+
+async def _start(run: Run, guest: Guest) -> None:
+    if not (await guest.api.readyz()).ok:
+        await kubeadm.phases(guest, "init", "kubelet-start")
+    await run.until(guest, "the API server", guest.api.require_ready)
+    await run.until(guest, "the VIP", Api(guest.remote, run.vip, run.pace).require_ready)
+
+
+async def _finalise(run: Run, guest: Guest) -> None:
+    async def issued() -> bool:
+        return (await guest.remote.run("test", "-e", _KUBELET_CERTIFICATE, check=False)).returncode == 0
+
+    # Run too early, this phase silently does nothing, and the node drops out after a year.
+    await run.until(guest, "the kubelet's own certificate", issued)
+    await kubeadm.phases(guest, "init", "kubelet-finalize all")

@@ -1,0 +1,94 @@
+"""Join one node to the control plane. Every step may run again.
+
+The API server's manifest is written only once the node's etcd member votes. In kubeadm's own order
+the API server starts first, and crashes until then.
+"""
+
+from functools import partial
+
+from ...core.findings import Failure, Finding, Stage
+from .. import kubeadm, tokens
+from ..crashloop import control_plane_pods
+from ..guest import Guest
+from ..observed import Claim
+from ..remote import File
+from ..render import kubeadm as config
+from ..run import Run
+from .finish import mark_joined
+from .remove_stale import remove_member
+
+_PKI = "/etc/kubernetes/pki"
+# Sent over SSH rather than through kubeadm's upload-certs, which would park them in the cluster.
+# ca.crt comes first, as it makes the node's claim count.
+_SHARED = [
+    *(f"{_PKI}/{name}.{kind}" for name in ("ca", "front-proxy-ca", "etcd/ca") for kind in ("crt", "key")),
+    *(f"{_PKI}/sa.key", f"{_PKI}/sa.pub", config.ENCRYPTION),
+]
+
+
+async def join(run: Run, pilot: Guest, guest: Guest) -> None:
+    async def step(what: str, *names: str) -> None:
+        await run.change(guest, what, partial(kubeadm.phases, guest, "join", *names))
+
+    await run.change(guest, "issue a short-lived join token", partial(_invite, run, pilot, guest))
+    if not guest.kubernetes.ever_started:
+        await run.change(guest, "copy the cluster's keys", partial(_copy_keys, run, pilot, guest))
+        await step("run kubeadm's preflight checks", "preflight")
+        await step("make its certificates", "control-plane-prepare certs", "control-plane-prepare kubeconfig")
+    if not guest.kubernetes.kubelet_enrolled:
+        await step("start the kubelet", "kubelet-start")
+    await run.change(
+        guest, "join etcd", partial(kubeadm.retried, guest, partial(_join_etcd, run, pilot, guest))
+    )
+    await run.change(guest, "start the control plane", partial(_start, run, guest))
+    enrol = partial(kubeadm.join_only, guest, "kubelet-wait-bootstrap", "control-plane-join")
+    await run.change(guest, "mark the node as a control plane", partial(kubeadm.retried, guest, enrol))
+    await mark_joined(run, guest)
+
+
+async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
+    token = tokens.new_token()
+    await kubeadm.retried(pilot, partial(tokens.publish, pilot, token, run.pace.start * 4))
+    await run.until(pilot, "the join token to be signed", partial(tokens.usable, pilot, token))
+    await guest.remote.write(config.join_config(run, guest, token, pilot.kubernetes.authority or ""))
+
+
+async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
+    shared = await pilot.remote.read(*_SHARED)
+    if missing := [path for path, text in shared.items() if not text]:
+        message = f"Files that a joining node needs are missing: {', '.join(missing)}."
+        fix = "Copy them back from another control-plane node."
+        raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=pilot.hostname, field="keys"))
+    await kubeadm.clear_unused(guest)
+    await run.stake(guest, Claim(settings=run.settings(guest), founder=False, stage="started"))
+    for path, text in shared.items():
+        await guest.remote.write(File(path, text or "", 0o644 if path.endswith(".crt") else 0o600))
+
+
+async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:
+    member = next((each for each in await pilot.etcd.members() if each.address == guest.address), None)
+    if member and not member.learner:
+        return
+    if member:
+        await remove_member(run, pilot, guest.address)
+    await guest.look_again()
+    if "etcd" in guest.kubernetes.manifests or guest.kubernetes.etcd_data:
+        await _discard_learner(run, guest)
+    await kubeadm.join_only(guest, "etcd-join")
+
+
+async def _discard_learner(run: Run, guest: Guest) -> None:
+    """It never voted, so its data is only a copy; and a new member cannot start on it."""
+
+    async def stopped() -> bool:
+        return not any(pod.name == "etcd" and pod.running for pod in await control_plane_pods(guest))
+
+    await guest.remote.run("rm", "-f", "/etc/kubernetes/manifests/etcd.yaml")
+    await run.until(guest, "the earlier etcd learner to stop", stopped)
+    await guest.remote.run("sh", "-c", "rm -rf /var/lib/etcd/member /var/log/pods/kube-system_etcd-*")
+
+
+async def _start(run: Run, guest: Guest) -> None:
+    await kubeadm.phases(guest, "join", "control-plane-prepare control-plane")
+    await run.until(guest, "the API server", guest.api.require_ready)
+    await run.until(guest, "the kubelet to register", partial(guest.api.get, f"/api/v1/nodes/{guest.name}"))

@@ -1,0 +1,151 @@
+"""Judge one look at the cluster. Pure."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from ...core.findings import Stage
+from ..kube import CONTROL_PLANE, Answer, Object, condition, is_ready
+from ..onguest.pods import COMPONENTS
+from ..render import probe
+from ..report import Check, judged
+from .observe import SERVICE, ApiView, NodeView, View
+
+MOST_RAFT_SPREAD = 100
+_check = partial(judged, Stage.APPLICATION)
+_LOGS = "`omnia-guest support-bundle` collects the logs. Nothing was restarted."
+_VRRP = "keepalived must run on each node, and the network must pass VRRP and let the VIP move between VMs."
+
+
+def judge_control_plane(view: View, expected: Mapping[str, str]) -> list[Check]:
+    """`expected` maps the Kubernetes name of every node in the site to its address."""
+    checks = [check for node in view.nodes for check in _services(node)]
+    checks += [_vip_owner(view), *_etcd(view, set(expected.values()))]
+    if view.api:
+        checks.append(_membership(view.api, set(expected)))
+        checks += [check for node in view.nodes for check in _registered(node, view.api)]
+    else:
+        checks.append(_check("membership", None, "No API server could list the nodes.", "", _LOGS))
+    return checks
+
+
+def judge_traffic(view: View) -> Iterator[Check]:
+    if not view.api:
+        return
+    pods = {pod["metadata"]["name"]: node for node, pod in view.api.probes.items()}
+    for node in view.nodes:
+        if node.fetched is None:
+            continue  # It has no probe pod, which has failed a check already.
+        answer = node.fetched[SERVICE]
+        yield _check(
+            "service_dns",
+            node.hostname,
+            None if answer in pods else f"A pod could not reach {probe.SERVICE} by name: {answer}",
+            f"a pod resolved {probe.SERVICE} and was answered by {answer}",
+            f"Check the CoreDNS and kube-proxy pods in kube-system. {_LOGS}",
+        )
+        peers = {pod: answer for pod, answer in node.fetched.items() if pod != SERVICE}
+        lost = [f"{pods[pod]} ({answer})" for pod, answer in peers.items() if answer != pod]
+        if peers:
+            yield _check(
+                "pod_traffic",
+                node.hostname,
+                f"A pod could not reach the pods on {', '.join(lost)}." if lost else None,
+                f"a pod reached the pods on {', '.join(pods[pod] for pod in peers)}",
+                "The network must pass pod addresses between the VMs: check its anti-spoofing rules.",
+            )
+
+
+def workers(api: ApiView) -> list[dict[str, Any]]:
+    return [
+        {"name": node["metadata"]["name"], "ready": is_ready(node), "kubelet_version": kubelet_version(node)}
+        for node in api.nodes
+        if not is_control_plane(node)
+    ]
+
+
+def is_control_plane(node: Object) -> bool:
+    return CONTROL_PLANE in node["metadata"].get("labels", {})
+
+
+def kubelet_version(node: Object) -> str:
+    return str(node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""))
+
+
+def _services(node: NodeView) -> Iterator[Check]:
+    def answered(name: str, what: str, answer: Answer, fix: str) -> Check:
+        problem = None if answer.ok else f"{what} is not ready: {answer.reason}"
+        return _check(name, node.hostname, problem, f"{what} is ready", fix)
+
+    yield answered("etcd_health", "Its etcd member", node.etcd_health, _LOGS)
+    yield answered("readyz", "Its API server", node.readyz, _LOGS)
+    yield answered("vip_answers", "The API server behind the VIP", node.vip_readyz, f"{_VRRP} {_LOGS}")
+
+
+def _vip_owner(view: View) -> Check:
+    owners = [node.hostname for node in view.nodes if node.holds_vip]
+    problem = f"The VIP is held by {' and '.join(owners) or 'no node that we reached'}."
+    return _check(
+        "vip_owner", None, None if len(owners) == 1 else problem, "".join(owners), _VRRP, found=owners
+    )
+
+
+def _etcd(view: View, addresses: set[str]) -> Iterator[Check]:
+    statuses = [node.etcd_status for node in view.nodes if node.etcd_status]
+    leaders = {status.leader for status in statuses}
+    indexes = [status.raft_index for status in statuses] or [0]
+    problem = None
+    if len(leaders) != 1 or None in leaders:
+        problem = "etcd's members do not agree on one leader."
+    elif (spread := max(indexes) - min(indexes)) > MOST_RAFT_SPREAD:
+        problem = f"An etcd member is {spread} entries behind; the limit is {MOST_RAFT_SPREAD}."
+    yield _check("etcd_leader", None, problem, "one leader", f"Check the disks' latency. {_LOGS}")
+
+    healthiest = sorted(view.nodes, key=lambda node: not node.etcd_health.ok)
+    members = next((node.etcd_members for node in healthiest if node.etcd_members), None)
+    if members is None:
+        yield _check("etcd_members", None, "No etcd member could list the others.", "", _LOGS)
+    else:
+        found = [f"{each.address} (a learner)" if each.learner else each.address for each in members]
+        yield _same("etcd_members", "etcd", addresses, found)
+
+
+def _membership(api: ApiView, names: set[str]) -> Check:
+    found = [node["metadata"]["name"] for node in api.nodes if is_control_plane(node)]
+    return _same("membership", "The control plane", names, found)
+
+
+def _same(name: str, what: str, expected: set[str], found: list[str]) -> Check:
+    differences = {"lacks": expected - set(found), "has the extra member": set(found) - expected}
+    said = [f"{verb} {', '.join(sorted(names))}" for verb, names in differences.items() if names]
+    return _check(
+        name,
+        None,
+        f"{what} {' and '.join(said)}." if said else None,
+        ", ".join(sorted(found)),
+        "`omnia-guest configure` joins missing nodes and removes stuck learners. List any other node in the "
+        "site, or remove it from the cluster.",
+        expected=sorted(expected),
+        found=sorted(found),
+    )
+
+
+def _registered(node: NodeView, api: ApiView) -> Iterator[Check]:
+    item = next((each for each in api.nodes if each["metadata"]["name"] == node.name), {})
+    why = condition(item).get("message", "it is not registered")
+    yield _check(
+        "node_ready", node.hostname, None if is_ready(item) else f"It is not Ready: {why}", "Ready", _LOGS
+    )
+
+    ready = [
+        pod["metadata"]["labels"].get("component")
+        for pod in api.static_pods
+        if pod["spec"].get("nodeName") == node.name and is_ready(pod)
+    ]
+    down = [name for name in COMPONENTS if ready.count(name) != 1]
+    problem = f"It does not run one ready pod of {', '.join(down)}." if down else None
+    yield _check("static_pods", node.hostname, problem, ", ".join(COMPONENTS), _LOGS)
+
+    problem = None if node.name in api.probes else "Its probe pod is not running."
+    fix = f"See `kubectl -n {probe.NAMESPACE} describe pods`. `configure` puts back a deleted probe."
+    yield _check("probe_pod", node.hostname, problem, "scheduled and running", fix)

@@ -1,0 +1,99 @@
+"""One look at the cluster, from each of its nodes."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..guest import Guest, at_once
+from ..kube import ADMIN_CONF, API_PORT, Answer, Api, EtcdMember, EtcdStatus, Object, Unanswered, is_ready
+from ..render import probe
+
+SERVICE = "service"  # the key of the fetch by the Service's name, beside those by pod name
+
+
+@dataclass
+class NodeView:
+    hostname: str
+    name: str
+    holds_vip: bool
+    readyz: Answer
+    vip_readyz: Answer
+    etcd_health: Answer
+    etcd_status: EtcdStatus | None = None
+    etcd_members: list[EtcdMember] | None = None
+    fetched: dict[str, str] | None = None  # what its probe pod got, by target
+
+
+@dataclass
+class ApiView:
+    nodes: list[Object]
+    static_pods: list[Object]
+    probes: dict[str, Object]  # the ready probe pods, by node name
+
+
+@dataclass
+class View:
+    nodes: list[NodeView] = field(default_factory=list)
+    api: ApiView | None = None  # None when no API server answers
+    pilot: Guest | None = None
+
+
+async def observe(guests: list[Guest], vip: str) -> View:
+    view = View(await at_once(_node(guest, vip) for guest in guests))
+    for guest, seen in zip(guests, view.nodes, strict=True):
+        if seen.readyz.ok:
+            with suppress(Unanswered):
+                view.api, view.pilot = await _api(guest.api), guest
+                break
+    return view
+
+
+async def observe_traffic(view: View, guests: list[Guest]) -> None:
+    """Have each node's probe pod fetch from the Service by name, and from each other probe pod."""
+    if not (view.api and view.pilot):
+        return
+    pilot = view.pilot
+    pods = {each.name: view.api.probes[each.name] for each in view.nodes if each.name in view.api.probes}
+
+    async def fetch(guest: Guest, seen: NodeView) -> None:
+        if own := pods.get(seen.name):
+            hosts = {
+                pod["metadata"]["name"]: pod["status"]["podIP"] for pod in pods.values() if pod is not own
+            }
+            command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
+            server = f"--server=https://{pilot.address}:{API_PORT}"
+            kubectl = ("kubectl", f"--kubeconfig={ADMIN_CONF}", server, "--cache-dir=", "-n", probe.NAMESPACE)
+            done = await guest.remote.run(
+                *kubectl,
+                "exec",
+                own["metadata"]["name"],
+                "--",
+                *command,
+                seconds=guest.pace.request * 2,
+                check=False,
+            )
+            said = {key: rest for key, _, rest in (line.partition(" ") for line in done.stdout.splitlines())}
+            silence = done.stderr.strip()[-300:] or "no answer"
+            seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}
+
+    await at_once(fetch(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
+
+
+async def _node(guest: Guest, vip: str) -> NodeView:
+    addresses = await guest.remote.call("addresses")
+    holds_vip = any(each["address"] == vip for each in addresses)
+    through_vip = Api(guest.remote, vip, guest.pace)
+    own, shared, etcd = await at_once([guest.api.readyz(), through_vip.readyz(), guest.etcd.health()])
+    seen = NodeView(guest.hostname, guest.name, holds_vip, own, shared, etcd)
+    with suppress(Unanswered):
+        seen.etcd_status = await guest.etcd.status()
+        seen.etcd_members = await guest.etcd.members()
+    return seen
+
+
+async def _api(api: Api) -> ApiView:
+    probes = [pod for pod in await api.items(probe.PODS) if "deletionTimestamp" not in pod["metadata"]]
+    return ApiView(
+        await api.items("/api/v1/nodes"),
+        await api.items("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"),
+        {pod["spec"]["nodeName"]: pod for pod in probes if is_ready(pod)},
+    )

@@ -1,0 +1,78 @@
+"""Wait for readiness, and require it to hold."""
+
+import asyncio
+
+from ...core import events
+from ...core.findings import Stage
+from ...core.wait import Deadline
+from ..crashloop import CrashWatch, control_plane_pods, last_words
+from ..guest import Guest, at_once
+from ..report import Check, judged
+from ..run import Run
+from . import judge
+from .observe import View, observe, observe_traffic
+
+
+async def settle(run: Run, guests: list[Guest], patience: float) -> View:
+    """Record the checks of the last look: the one that ended the settling time, or the wait."""
+    expected = {run.node_name(node): str(node.address) for node in run.site.nodes}
+    watches = [CrashWatch(guest, Stage.APPLICATION) for guest in guests]
+    deadline, steady = Deadline(patience), None
+    told: set[str] = set()
+    while True:
+        held = run.options.settle == 0 or (steady is not None and steady.passed)
+        view = await observe(guests, run.vip)
+        checks = judge.judge_control_plane(view, expected)
+        crashes = [each for found in await at_once(watch.look() for watch in watches) for each in found]
+        last = deadline.passed or bool(crashes)
+        if last or all(check.passed for check in checks):  # the costly part
+            await observe_traffic(view, guests)
+            checks += judge.judge_traffic(view)
+        failing = {check.name for check in checks if not check.passed}
+        if last if failing or crashes else held:
+            break
+        steady = None if failing else steady or Deadline(run.options.settle)
+        if failing - told:
+            told |= failing
+            events.note(f"waiting for: {', '.join(sorted(failing))}")
+        await asyncio.sleep(max(run.pace.poll * 2, steady.left / 2 if steady and steady.left > 2 else 0))
+
+    checks = [Check.failed("crash_loop", finding) for finding in crashes] + checks
+    if failing and not crashes:
+        checks = [check for found in await at_once(map(_stopped, guests)) for check in found] + checks
+    if not failing and not crashes and run.options.settle:
+        checks.append(Check("settled", None, f"ready at every look for {run.options.settle:g} s"))
+    _record(run, view, checks)
+    return view
+
+
+async def _stopped(guest: Guest) -> list[Check]:
+    """A quick look cannot tell a loop from a single exit, but the pod's last words help with either."""
+    return [
+        judged(
+            Stage.APPLICATION,
+            pod.name,
+            guest.hostname,
+            f"{pod.name} is not running ({pod.restarts} restarts). Its log ends:\n{last_words(pod)}",
+            "",
+            f"Mend the cause that the log names. All of it is in the guest: {pod.log}",
+        )
+        for pod in await control_plane_pods(guest)
+        if not pod.running
+    ]
+
+
+def _record(run: Run, view: View, checks: list[Check]) -> None:
+    run.report.record(checks)
+    for node in view.nodes:
+        state = run.report.nodes[node.hostname]
+        ready = all(check.passed for check in checks if check.node in (None, node.hostname))
+        state.application, state.holds_vip = "ready" if ready else "not-ready", node.holds_vip
+    if not view.api:
+        return
+    run.report.workers = judge.workers(view.api)
+    versions = {judge.kubelet_version(node) for node in view.api.nodes if judge.is_control_plane(node)}
+    if len(versions) > 1:
+        message = f"The control plane runs several kubelet versions: {', '.join(sorted(versions))}."
+        fix = "Finish replacing the nodes: Omnia's own readiness test wants one version."
+        run.report.warn(Stage.APPLICATION, message, fix, field="kubelet_version")

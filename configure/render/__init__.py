@@ -1,0 +1,1 @@
+"""The files and objects that a configured cluster has. Pure: nothing here touches a guest."""

@@ -1,0 +1,66 @@
+"""Say why a guest could not be reached, and whose job that is."""
+
+from ..core.findings import Finding, Owner, Stage
+
+_SILENCE = (
+    "Have the VM's owner check that it runs and is on the admin network, and look at its console. "
+    "These profile mistakes also look like silence: BIOS firmware instead of UEFI, a NIC model other than "
+    "virtio, a CPU model below x86-64-v2, and no seed attached. `omnia-guest check-vm` finds them in the "
+    "VM's definition."
+)
+_ADMINISTRATOR = Owner.CLUSTER_ADMINISTRATOR
+# By reason: the message, the fix, and the owner when it is not the virtualization owner.
+_REASONS: dict[str, tuple[str, str, Owner | None]] = {
+    "name": ("The name of {place} does not resolve.", "Correct the name, or its DNS record.", None),
+    "route": ("There is no route to {place}, or nothing on its network answers for it.", _SILENCE, None),
+    "timeout": ("{place} did not answer in time.", _SILENCE, None),
+    "refused": (
+        "{place} refused the connection.",
+        "The address is alive, but sshd is not listening. Wait if the VM is still booting. Otherwise have "
+        "its owner check that it has its seed, and that the address is really this VM's.",
+        None,
+    ),
+    "not-ssh": (
+        "{place} took the connection, but does not speak SSH.",
+        "Check the port, and have the VM's owner check what holds this address.",
+        None,
+    ),
+    "host-key-changed": (
+        "{place} showed a host key other than the one in {known}.",
+        "Have the VM's owner check that it has its own seed and that nothing else holds the address. "
+        "Only if you know that the key changed, replace its line in that file.",
+        None,
+    ),
+    "host-key-unknown": (
+        "{known} has no host key for {place}.",
+        "Use the known_hosts that `omnia-guest seed` wrote (ssh.known_hosts), or trust on first use with "
+        "ssh.accept_new_host_keys.",
+        _ADMINISTRATOR,
+    ),
+    "key-refused": (
+        "{place} accepted no key for the user {user}.",
+        "Check ssh.user, and that ssh.identity or ssh-agent holds a key that is in the node's seed.",
+        _ADMINISTRATOR,
+    ),
+    "key-locked": (
+        "{place} accepted no key for the user {user}, and {locked} could not be unlocked.",
+        "Add the key to ssh-agent, run from a terminal, or set OMNIA_GUEST_SSH_PASSPHRASE to its passphrase.",
+        _ADMINISTRATOR,
+    ),
+}
+
+
+def finding(node: str, reason: str, *, jump: bool, **words: object) -> Finding:
+    message, fix, owner = _REASONS[reason]
+    if jump and owner is None:
+        fix, owner = "Check ssh.jump, or ProxyJump in the SSH configuration, and that host.", _ADMINISTRATOR
+    return Finding(
+        Stage.REACHABILITY,
+        message.format(**words),
+        fix,
+        node=node,
+        field="ssh.jump" if jump else "ssh",
+        expected="reachable",
+        found=reason,
+        owner=owner,
+    )

@@ -1,0 +1,259 @@
+"""Container nodes: the built root filesystem under systemd-nspawn, on a bridge with no route out.
+
+They run the disk's own sshd, containerd, kubeadm, etcd and keepalived at native speed. Mounts and
+links exist only in namespaces that die with this process, even after `kill -9`.
+"""
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import asyncssh
+from omnia_guest.core import process, wait
+from omnia_guest.core.findings import Stage
+
+from . import cgroups
+
+USER = "omnia"
+CLONE_NEWNET = 0x40000000
+# They would wait for hardware that is not there, or set the host's clock.
+MASKED = ("systemd-networkd.service", "systemd-networkd.socket", "systemd-networkd-wait-online.service",
+          "chrony.service", "systemd-timesyncd.service", "systemd-modules-load.service")  # fmt: skip
+BOOT = """\
+#!/bin/sh
+mount --make-rshared /
+for hierarchy in /sys/fs/cgroup/*/; do mount -o remount,bind,rw "$hierarchy" 2>/dev/null; done
+# The kubelet insists on these values, and the real ones are the host's.
+for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
+    file=/run/sysctl-$(basename "${setting%=*}")
+    echo "${setting#*=}" >"$file"
+    mount --bind "$file" "/proc/sys/${setting%=*}"
+done
+"""
+BOOT_UNIT = """\
+[Unit]
+Before=containerd.service kubelet.service ssh.service
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/local/sbin/container-node
+"""
+# `volatile` skips fsync, so that a busy disk cannot cost etcd its leader.
+START = """\
+set -e
+home=$1 tree=$2 network=$3
+shift 3
+for group; do echo $$ >"$group/cgroup.procs"; done
+mount -t tmpfs tmpfs /run
+mount -t overlay overlay -o "volatile,lowerdir=$tree,upperdir=$home/files,workdir=$home/work" "$home/root"
+exec systemd-nspawn --quiet --boot --directory="$home/root" --machine="${home##*/}" \\
+    --register=no --keep-unit --capability=all \\
+    --drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE --network-namespace-path="$network" \\
+    --resolv-conf=off --timezone=off --link-journal=no --console=read-only \\
+    --bind=/dev/null:/dev/kmsg --bind="$home/containerd:/var/lib/containerd"
+"""
+NSPAWN_ENVIRONMENT = {"SYSTEMD_SECCOMP": "0", "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network"}
+
+
+def run(*argv, **options):
+    return process.run(argv, stage=Stage.PROVIDER, timeout=options.pop("timeout", 300), **options)
+
+
+def _namespace(stack):
+    """A new network namespace, held by a process that ends with `stack`."""
+    argv = [*process.TIED, "unshare", "--net", "sh", "-c", "ip link set lo up; echo; exec sleep infinity"]
+    holder = stack.enter_context(process.spawn(argv, stage=Stage.PROVIDER, stdout=subprocess.PIPE))
+    holder.stdout.readline()
+    return f"/proc/{holder.pid}/ns/net"
+
+
+def _ip(namespace, *commands):
+    run("nsenter", f"--net={namespace}", "ip", "-batch", "-", input="\n".join(commands) + "\n")
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "setns")
+
+
+class Network:
+    """A bridge, the administrator's key, and the nodes on it. This host is `.1`."""
+
+    subnet = "10.77.0"
+
+    def __init__(self, tree):
+        self.tree = tree
+        self.nodes = []
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            self.folder = Path(tempfile.mkdtemp(prefix="omnia-nodes-", dir="/var/tmp"))
+            stack.callback(shutil.rmtree, self.folder)
+            self.namespace = _namespace(stack)
+            _ip(self.namespace, "link add br0 address 52:54:00:77:00:01 type bridge",
+                f"address add {self.subnet}.1/24 dev br0", "link set br0 up")  # fmt: skip
+            self.key = asyncssh.generate_private_key("ssh-ed25519")
+            self.identity = self.folder / "id_ed25519"
+            self.identity.touch(0o600)
+            self.key.write_private_key(self.identity)
+            self.known_hosts = self.folder / "known_hosts"
+            stack.callback(lambda: [node.power_off() for node in self.nodes])
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    @contextmanager
+    def inside(self):
+        """Put this thread, and what it starts, on the bridge."""
+        with Path("/proc/thread-self/ns/net").open() as home, Path(self.namespace).open() as there:
+            _enter(there)
+            try:
+                yield
+            finally:
+                _enter(home)
+
+    def add(self, *names, tree=None):
+        """Create and boot nodes, as their owner would."""
+        added = [Node(self, name, 11 + len(self.nodes) + index) for index, name in enumerate(names)]
+        self.nodes += added
+        for node in added:
+            node.create(tree or self.tree)
+            node.power_on()
+        for node in added:
+            node.wait_for_ssh()
+        return added
+
+
+class Node:
+    def __init__(self, network, name, number):
+        self.network = network
+        self.name = name
+        self.address = f"{network.subnet}.{number}"
+        self.mac = f"52:54:00:77:00:{number:02x}"
+        self.home = network.folder / name
+        self._port = f"port{number}"
+        self._host_key = asyncssh.generate_private_key("ssh-ed25519")
+        self._running = ExitStack()
+        self._nspawn = None
+        with network.known_hosts.open("a") as known:
+            known.write(f"{self.address} {self._host_key.export_public_key().decode()}")
+
+    def create(self, tree):
+        """A fresh disk, with what cloud-init would take from the node's seed."""
+        self.tree = tree
+        shutil.rmtree(self.home, ignore_errors=True)
+        for folder in ("files", "root", "containerd"):
+            (self.home / folder).mkdir(parents=True)
+
+        def stock(path):
+            return (tree / path).read_text()
+
+        for path, text, mode in [
+            ("etc/hostname", f"{self.name}\n", 0o644),
+            ("etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {self.name}\n", 0o644),
+            ("etc/machine-id", f"{os.urandom(16).hex()}\n", 0o444),
+            ("etc/fstab", "", 0o644),
+            ("etc/cloud/cloud-init.disabled", "", 0o644),
+            ("etc/passwd", f"{stock('etc/passwd')}{USER}:*:1500:100::/:/bin/bash\n", 0o644),
+            ("etc/sudoers.d/90-seed", f"{USER} ALL=(ALL) NOPASSWD:ALL\n", 0o440),
+            ("etc/ssh/seed_keys", self.network.key.export_public_key().decode(), 0o644),
+            ("etc/ssh/sshd_config.d/00-seed.conf", "AuthorizedKeysFile /etc/ssh/seed_keys\n", 0o644),
+            ("etc/ssh/ssh_host_ed25519_key", self._host_key.export_private_key().decode(), 0o600),
+            ("etc/ssh/ssh_host_ed25519_key.pub", self._host_key.export_public_key().decode(), 0o644),
+            ("etc/containerd/config.toml", _containerd(stock("etc/containerd/config.toml")), 0o644),
+            ("usr/local/sbin/container-node", BOOT, 0o755),
+            ("etc/systemd/system/container-node.service", BOOT_UNIT, 0o644),
+        ]:
+            file = self.home / "files" / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+            file.chmod(mode)
+        units = self.home / "files/etc/systemd/system"
+        (units / "multi-user.target.wants").mkdir()
+        (units / "multi-user.target.wants/container-node.service").symlink_to("../container-node.service")
+        for unit in MASKED:
+            (units / unit).symlink_to("/dev/null")
+
+    def power_on(self):
+        shutil.rmtree(self.home / "work", ignore_errors=True)
+        (self.home / "work").mkdir()
+        stack = self._running
+        namespace = _namespace(stack)
+        peer = f"peer name eth0 address {self.mac} netns {namespace.split('/')[2]}"
+        _ip(self.network.namespace, f"link add {self._port} type veth {peer}",
+            f"link set {self._port} master br0 up")  # fmt: skip
+        stack.callback(_ip, self.network.namespace, f"link delete {self._port}")
+        _ip(namespace, f"address add {self.address}/24 dev eth0", "link set eth0 up")
+        groups = stack.enter_context(cgroups.children(self.name))
+        start = ["unshare", "--mount", "sh", "-c", START, "sh", self.home, self.tree, namespace, *groups]
+        self._nspawn = stack.enter_context(
+            process.spawn([*process.TIED, *start], stage=Stage.PROVIDER, env=NSPAWN_ENVIRONMENT,
+                          log=self.home / "console.log")
+        )  # fmt: skip
+
+    def power_off(self):
+        """Pull the plug."""
+        if self._nspawn and self._nspawn.poll() is None:
+            with suppress(OSError, IndexError):
+                os.kill(self._init(), signal.SIGKILL)
+                self._nspawn.wait(60)
+        self._running.close()
+
+    def recreate(self, tree=None):
+        """What an owner does to replace a VM: a new disk, and the same seed."""
+        self.power_off()
+        self.create(tree or self.tree)
+        self.power_on()
+        self.wait_for_ssh()
+
+    def wait_for_ssh(self):
+        def up():
+            assert self._nspawn.poll() is None, process.tail(self.home / "console.log")
+            with suppress(IndexError):
+                return (
+                    self.sh(
+                        "systemctl is-active ssh && systemctl is-active containerd", check=False
+                    ).returncode
+                    == 0
+                )
+
+        assert wait.until(up, timeout=120, interval=0.3), process.tail(self.home / "console.log")
+
+    def link(self, up):
+        _ip(self.network.namespace, f"link set {self._port} {'up' if up else 'down'}")
+
+    def _init(self):
+        pid = self._nspawn.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+
+    def sh(self, script, **options):
+        """Run a script as root, as if at the console: no network is involved."""
+        enter = ["nsenter", "--target", str(self._init()), "--all", "--root", "--wd"]
+        variables = ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root"]
+        return run(*enter, "env", "-i", *variables, "sh", "-c", script, **options)
+
+    def kubectl(self, arguments, **options):
+        server = f"--server https://{self.address}:6443 --request-timeout 20s"
+        return self.sh(
+            f"kubectl --kubeconfig /etc/kubernetes/admin.conf {server} {arguments}", **options
+        ).stdout
+
+    def etcdctl(self, arguments, **options):
+        pki = "/etc/kubernetes/pki/etcd"
+        trust = f"--cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key"
+        return self.sh(f"etcdctl --endpoints https://127.0.0.1:2379 {trust} {arguments}", **options).stdout
+
+
+def _containerd(config):
+    """A container can neither use systemd's cgroup driver nor lower an OOM score."""
+    cri = '[plugins."io.containerd.grpc.v1.cri"]\n'
+    assert cri in config and "SystemdCgroup = true" in config
+    config = config.replace("SystemdCgroup = true", "SystemdCgroup = false")
+    return config.replace(cri, f"{cri}restrict_oom_score_adj = true\n")
