@@ -41,7 +41,7 @@ def test_a_seed_is_private_and_matches_known_hosts(site):
     contents = read_iso(seeds.isos["kcp1"])
     host_key = asyncssh.import_private_key(contents["user-data"]["ssh_keys"]["ed25519_private"])
     known, *_ = asyncssh.match_known_hosts(str(seeds.known_hosts), "192.0.2.11", "192.0.2.11", None)
-    assert known == [host_key.convert_to_public()]
+    assert set(known) == {host_key.convert_to_public()}
     assert seeds.isos["kcp1"].stat().st_mode & 0o777 == 0o600
     assert contents["network-config"]["ethernets"]["admin0"]["match"] == {"macaddress": "52:54:00:12:34:56"}
 
