@@ -1,0 +1,115 @@
+"""What the lab sees of a guest for itself: on its console, through the hypervisor, and over OpenSSH."""
+
+import socket
+from collections.abc import Callable
+
+from ...core import wait
+from ...core.findings import Failure
+from .. import console
+from ..bench import Bench, Seat, expect
+
+BOOT_SECONDS = 240
+# The boot partitions and the file system's own tables take the rest.
+ROOT_SHARE = 0.9
+_BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+# One login gathers everything, since each costs an emulated guest seconds.
+_LOOK = f"""
+systemctl is-system-running --wait >/dev/null || true
+efi() {{ od -An -j4 -tu1 /sys/firmware/efi/efivars/$1-8be4df61-* 2>/dev/null || true; }}
+echo boot_id=$({_BOOT_ID})
+echo machine_id=$(cat /etc/machine-id)
+echo host_key=$(cut -d' ' -f2 /etc/ssh/ssh_host_ed25519_key.pub)
+echo secure_boot=$(efi SecureBoot)
+echo setup_mode=$(efi SetupMode)
+echo microsoft_keys=$(grep -asc 'Microsoft Corporation UEFI CA' /sys/firmware/efi/efivars/db-*)
+echo root_bytes=$(df -B1 --output=size / | tail -n1)
+echo failed_units=$(systemctl list-units --failed --plain --no-legend | cut -d' ' -f1)
+"""
+
+
+def boot(bench: Bench) -> str:
+    deadline = wait.Deadline(bench.plan.patience(BOOT_SECONDS))
+    for seat in bench.seats:
+        watch(seat, deadline, "let the seed's key log in", _look(bench, seat))
+        seat.machine.disturbances()  # from here on, none is the firmware's
+    return "the seed's host key and user work, and systemd has finished starting"
+
+
+def watch(seat: Seat, deadline: wait.Deadline, goal: str, reached: Callable[[], bool]) -> None:
+    """Wait for a booting guest, but not for one whose console shows that it never will."""
+
+    def probe() -> bool:
+        if reached():
+            return True
+        fatal = console.scan(seat.machine.console() or "", console.FATAL)
+        expect(not fatal, f"{seat.name} stopped booting, with {'; '.join(fatal)}")
+        expect(seat.machine.running(), f"{seat.name} powered off while booting")
+        return False
+
+    if not wait.until(probe, timeout=deadline.left, interval=2):
+        last = "\n".join((seat.machine.console() or "").splitlines()[-10:])
+        problem = seat.seen.get("problem", "")
+        raise AssertionError(f"{seat.name} did not {goal} in {deadline.seconds:g} s. {problem}\n{last}")
+
+
+def secure_boot(bench: Bench) -> str:
+    for seat in bench.seats:
+        seen = seat.seen
+        enforced = (seen["secure_boot"], seen["setup_mode"]) == ("1", "0")
+        declared = seat.guest.hardware.secure_boot
+        expect(enforced == declared, f"{seat.name}: Secure Boot is {'' if enforced else 'not '}enforced")
+        expect(
+            not enforced or seen["microsoft_keys"] not in ("", "0"), f"{seat.name}: db lacks Microsoft's key"
+        )
+    states = {True: "enforced with Microsoft's keys", False: "off"}
+    return "; ".join(f"{seat.name}: {states[seat.guest.hardware.secure_boot]}" for seat in bench.seats)
+
+
+def root_grown(bench: Bench) -> str:
+    sizes = []
+    for seat in bench.seats:
+        root, disk = int(seat.seen["root_bytes"]) / 2**30, seat.guest.hardware.disk_gib
+        sizes.append(f"{seat.name}: the root has {root:.1f} GiB of a {disk} GiB disk")
+        expect(root >= disk * ROOT_SHARE, sizes[-1])
+    return "; ".join(sizes)
+
+
+def no_failed_unit(bench: Bench) -> str:
+    for seat in bench.seats:
+        if units := seat.seen["failed_units"]:
+            logs = bench.shell(seat, "systemctl status --state=failed --no-pager --lines=10 || true")
+            raise AssertionError(f"{seat.name}: {units} failed\n{logs}")
+    return "systemd lists no failed unit"
+
+
+def undisturbed(bench: Bench) -> str:
+    for seat in bench.seats:
+        seen = seat.machine.disturbances()
+        expect(not seen, f"{seat.name}: the hypervisor saw {', '.join(seen)}")
+        expect(bench.shell(seat, _BOOT_ID).strip() == seat.seen["boot_id"], f"{seat.name} has booted again")
+    return "the hypervisor saw no reset, shutdown or pause, and no boot id changed"
+
+
+def clean_console(bench: Bench) -> str:
+    lines = 0
+    for seat in bench.seats:
+        text = seat.machine.console() or ""
+        expect("Linux version" in text or "systemd" in text, f"{seat.name}: its console shows no boot")
+        trouble = console.scan(text)
+        expect(not trouble, f"{seat.name}: its console shows {'; '.join(trouble)}")
+        lines += text.count("\n")
+    return f"no panic, fault or failed unit in {lines} lines"
+
+
+def _look(bench: Bench, seat: Seat) -> Callable[[], bool]:
+    def logged_in() -> bool:
+        try:
+            socket.create_connection((str(seat.guest.node.address), 22), timeout=2).close()
+            said = bench.shell(seat, _LOOK, BOOT_SECONDS)
+        except (OSError, Failure) as error:
+            seat.seen = {"problem": str(error)}
+            return False
+        seat.seen = dict(line.split("=", 1) for line in said.splitlines())
+        return True
+
+    return logged_in

@@ -1,0 +1,63 @@
+"""The hand-over: the product gets addresses and SSH keys, and nothing else."""
+
+from typing import Any
+
+from ...profiles.check import REPORTED_MEMORY_SHARE
+from ..bench import Bench, Seat, expect
+from ..hardware import Hardware
+
+LOOK_SECONDS = 180
+CONFIGURE_SECONDS_A_NODE = 360
+
+
+def validate(bench: Bench) -> str:
+    reply = bench.ask("validate", LOOK_SECONDS)
+    expect(reply.code == 0, str(reply))
+    return "every guest meets the profile"
+
+
+def configure(bench: Bench) -> str:
+    reply = bench.ask("configure", CONFIGURE_SECONDS_A_NODE * len(bench.seats))
+    checks = reply.body.get("checks", [])
+    bench.reported += checks
+    expect(reply.code == 0, str(reply))
+    expect(checks, "`omnia-guest configure` reported no readiness check")
+    for seat in bench.seats:
+        node = reply.node(seat.name)
+        states = (node.get("configuration"), node.get("application"))
+        expect(states == ("configured", "ready"), f"{seat.name} is {states[0]} and {states[1]}")
+    return f"configured and ready, by {len(checks)} checks of the product's"
+
+
+def hardware_as_declared(bench: Bench) -> str:
+    """Coverage is counted from the declarations, so the live guest must bear them out."""
+    for seat in bench.seats:
+        wrong = differences(seat.guest.hardware, live_facts(bench, seat))
+        expect(not wrong, f"{seat.name}: {'; '.join(wrong)}")
+    return "the live facts are those of the declared hardware"
+
+
+def live_facts(bench: Bench, seat: Seat) -> dict[str, Any]:
+    facts = bench.reply.node(seat.name).get("facts") if bench.reply else None
+    expect(facts, f"the product reported no facts for {seat.name}")
+    return dict(facts or {})
+
+
+def differences(hardware: Hardware, facts: dict[str, Any]) -> list[str]:
+    same_name = {"firmware", "secure_boot", "machine", "disk_controller", "vcpus", "guest_agent", "seed_bus"}
+    declared = hardware.model_dump(include=same_name)
+    declared |= {"nic_models": [hardware.nic_model], "datasource": hardware.datasource}
+    wrong = [
+        f"{field} is {facts.get(field)}, not {value}"
+        for field, value in declared.items()
+        if facts.get(field) != value
+    ]
+    if lacking := set(hardware.cpu_flags) - set(facts.get("cpu_flags") or []):
+        wrong.append(f"cpu_flags lacks {' '.join(sorted(lacking))}")
+    if not memory_agrees(hardware.memory_mib, facts.get("memory_mib")):
+        wrong.append(f"memory_mib is {facts.get('memory_mib')}, not about {hardware.memory_mib}")
+    return wrong
+
+
+def memory_agrees(given: int, reported: int | None) -> bool:
+    return given * REPORTED_MEMORY_SHARE <= (reported or 0) <= given

@@ -1,0 +1,117 @@
+"""One libvirt domain, watched and disturbed through a QMP monitor of the lab's own."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import libvirt
+import libvirt_qemu
+from qemu.qmp import QMPError
+from qemu.qmp.legacy import QEMUMonitorProtocol
+
+from ...core import files, process
+from ...core.findings import Stage
+from .. import console
+from ..provider import Guest, fault
+from .domain import NIC_ALIAS
+
+DISTURBANCES = {"RESET", "SHUTDOWN", "POWERDOWN", "STOP", "SUSPEND", "GUEST_PANICKED", "WATCHDOG"}
+REPLY_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Machine:
+    guest: Guest
+    folder: Path
+    domain: Any
+    monitor: QEMUMonitorProtocol
+
+    @property
+    def definition(self) -> Path:
+        return self.guest.exhibits / f"{self.guest.node.hostname}.xml"
+
+    def console(self) -> str:
+        return _console(self.folder)
+
+    def running(self) -> bool:
+        try:
+            return bool(self.domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
+        except libvirt.libvirtError:
+            return False  # a transient domain is gone once it stops
+
+    def disturbances(self) -> list[str]:
+        # The reply comes after every earlier event, so none is still on its way.
+        self.qmp("query-status")
+        events = [str(event["event"]) for event in self.monitor.get_events()]
+        return [event for event in events if event in DISTURBANCES]
+
+    def set_link(self, up: bool) -> None:
+        self.qmp("set_link", name=NIC_ALIAS, up=up)
+
+    def ask_agent(self, command: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        request = json.dumps({"execute": command, "arguments": dict(arguments or {})})
+        try:
+            return dict(json.loads(libvirt_qemu.qemuAgentCommand(self.domain, request, REPLY_SECONDS, 0)))
+        except libvirt.libvirtError as error:
+            return {"error": {"desc": str(error)}}
+
+    def screenshot(self) -> None:
+        self.qmp("screendump", filename=str(self.folder / "screen.png"), format="png")
+        shutil.copyfile(self.folder / "screen.png", self.definition.with_suffix(".png"))
+
+    def qmp(self, command: str, **arguments: object) -> None:
+        try:
+            problem = self.monitor.cmd_obj({"execute": command, "arguments": arguments}).get("error")
+        except (QMPError, OSError) as error:
+            problem = repr(error)
+        if problem:
+            message = f"QEMU did not carry out {command}: {problem}."
+            raise fault(message, "See the guest's console log.", node=self.guest.node.hostname)
+
+
+def make_disks(folder: Path, disk: Path, guest: Guest) -> None:
+    hardware = guest.hardware
+    argv = ["qemu-img", "create", "-q", "-f", "qcow2", "-b", str(disk), "-F", hardware.disk_format]
+    process.run([*argv, folder / "overlay.qcow2", f"{hardware.disk_gib}G"], stage=Stage.PROVIDER, timeout=60)
+    if guest.seed:
+        files.write(folder / "seed.iso", guest.seed.read_bytes(), mode=0o600)
+
+
+@contextmanager
+def started(connection: Any, xml: str, folder: Path, guest: Guest, flags: int = 0) -> Iterator[Machine]:
+    with ExitStack() as stack:
+        log = guest.exhibits / f"{guest.node.hostname}.log"
+        try:
+            # Paused until the monitor listens, so that no event is missed.
+            domain = connection.createXML(xml, libvirt.VIR_DOMAIN_START_PAUSED | flags)
+        except libvirt.libvirtError as error:
+            fix = "Run `omnia-release doctor`, and mend what libvirt names."
+            raise fault(f"libvirt did not start the VM: {error}", fix, node=guest.node.hostname) from None
+        stack.callback(lambda: files.write(log, _console(folder)))
+        stack.callback(_destroy, domain)
+        monitor = QEMUMonitorProtocol(str(folder / "qmp.sock"))
+        monitor.connect()
+        monitor.settimeout(REPLY_SECONDS)
+        stack.callback(_close, monitor)
+        machine = Machine(guest, folder, domain, monitor)
+        files.write(machine.definition, domain.XMLDesc())
+        domain.resume()
+        yield machine
+
+
+def _console(folder: Path) -> str:
+    return console.readable((folder / "console.log").read_bytes())
+
+
+def _close(monitor: QEMUMonitorProtocol) -> None:
+    with suppress(QMPError, EOFError, OSError):  # QEMU may have ended
+        monitor.close()
+
+
+def _destroy(domain: Any) -> None:
+    with suppress(libvirt.libvirtError):  # it may have powered itself off
+        domain.destroy()

@@ -1,0 +1,117 @@
+"""Turn a run into records, and put them in a candidate."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..core.findings import Finding, Stage
+from ..evidence import layout, record
+from ..evidence.keys import Signer
+from ..evidence.record import Record
+from ..evidence.verify import Verified
+from ..profiles.catalog import FIRST_GROUP
+from . import hardware
+from .results import Outcome
+from .session import Run
+
+COMPLETE_SUITE = "full"  # the one that must boot every value
+
+
+def of_run(release: Verified, run: Run, suite: str) -> Record:
+    outcomes, plan = run.outcomes, run.plan
+    booted = [guest for each in outcomes if each.passed for guest in each.scenario.covers]
+    untested = hardware.untested(release.profile, booted)
+    reasons = [f"the scenario {each.scenario.name} failed" for each in outcomes if not each.passed]
+    if untested and suite == COMPLETE_SUITE:
+        reasons.append(f"no passing boot had {', '.join(untested)}")
+    adjustments = {name for each in outcomes for name in plan.adjustments.get(each.scenario.name, [])}
+    return _record(
+        release,
+        platform=plan.provider,
+        verdict="failed" if reasons else "qualified",
+        reason="; ".join(reasons),
+        suite=suite,
+        accelerator=plan.accelerator,
+        provider=plan.provider,
+        versions=run.versions,
+        lab_adjustments=sorted(adjustments),
+        untested=untested,
+        scenarios=[each.summary() for each in outcomes],
+        checks=[check for each in outcomes for check in each.checks],
+        started=run.started,
+        seconds=round(run.seconds, 1),
+    )
+
+
+def without_boot(
+    release: Verified, platform: str, suite: str, verdict: record.Verdict, reason: str
+) -> Record:
+    return _record(
+        release,
+        platform=platform,
+        verdict=verdict,
+        reason=reason,
+        suite=suite,
+        accelerator=None,
+        provider=platform,
+        untested=hardware.untested(release.profile, []),
+        started=datetime.now(UTC),
+    )
+
+
+def store(folder: Path, made: Record, signer: Signer, run: Run | None = None) -> None:
+    """Replace the record of that name. An interruption leaves none, and so a folder that still verifies."""
+    home = record.folder(folder, made)
+
+    def remove() -> None:
+        (folder / layout.record_bundle(made.name)).unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+
+    try:
+        remove()
+        home.mkdir(parents=True)
+        if run:
+            _copy_exhibits(run, made, home)
+        record.write(folder, made, signer)
+    except BaseException:
+        remove()
+        raise
+
+
+def findings(outcomes: Sequence[Outcome], workdir: Path) -> list[Finding]:
+    """The first check that did not pass in each scenario."""
+    return [
+        Finding(
+            Stage.ARTIFACT,
+            f"The scenario {check.scenario} failed at {check.name}: {check.detail}",
+            f"Its consoles and the product's output are in {workdir}. To look at the guests, run "
+            f"`omnia-release qualify` with `--scenario {check.scenario} --keep`.",
+            field=check.name,
+        )
+        for each in outcomes
+        for check in [check for check in each.checks if check.result != "passed"][:1]
+    ]
+
+
+def _copy_exhibits(run: Run, made: Record, home: Path) -> None:
+    if run.plan.junit.exists():
+        shutil.copyfile(run.plan.junit, home / "junit.xml")
+    for scenario in made.scenarios:
+        for path in run.plan.exhibits(scenario.name).glob("*"):
+            shutil.copyfile(path, home / f"{scenario.name}-{path.name}")
+
+
+def _record(release: Verified, **fields: Any) -> Record:
+    profile = release.profile
+    return Record(
+        profile=profile.name,
+        profile_version=profile.version,
+        profile_sha256=release.digests[layout.profile_file(profile.name)],
+        group=FIRST_GROUP,
+        disk_sha256=release.disk_sha256,
+        build_id=release.build_id,
+        statements=release.groups[FIRST_GROUP].statements,
+        **fields,
+    )

@@ -1,0 +1,70 @@
+"""Qualify a candidate: run a suite on its very disk, and sign records of what ran."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from ..core import events, files, paths
+from ..core.findings import Failure, Finding, Stage
+from ..evidence import verify
+from ..evidence.keys import Signer
+from ..evidence.record import Record
+from ..evidence.trust import Trust
+from . import records, session, suites
+from .session import Options as Options
+
+
+def qualify(
+    candidate: Path,
+    *,
+    suite: str,
+    signer: Signer,
+    trust: Trust,
+    workdir: Path,
+    options: Options | None = None,
+) -> Record:
+    """The record is written whatever its verdict; any but `qualified` then raises `Failure`."""
+    scenarios = suites.suite(suite)
+    require_role(signer, trust)
+    with _alone_with(candidate):
+        release = verified(candidate, trust)
+        run = session.run(release, trust, scenarios, workdir, options or Options())
+        record = records.of_run(release, run, suite)
+        records.store(release.folder, record, signer, run)
+        if not any(each.platform == "proxmox" for each in [record, *release.records]):
+            absent = records.without_boot(
+                release, "proxmox", suite, "not-run", "No Proxmox server was given."
+            )
+            records.store(release.folder, absent, signer)
+    if record.verdict != "qualified":
+        whole = Finding(Stage.ARTIFACT, f"Not qualified: {record.reason}.", "Mend that, then qualify again.")
+        found = records.findings(run.outcomes, run.plan.workdir) or [whole]
+        raise Failure(*found, data={"record": record.model_dump(mode="json")})
+    return record
+
+
+def trial(
+    candidate: Path, names: Sequence[str], *, trust: Trust, workdir: Path, options: Options
+) -> session.Run:
+    """Run chosen scenarios. Part of a suite qualifies nothing, so no record is written."""
+    scenarios = suites.pick(names)
+    return session.run(verified(candidate, trust), trust, scenarios, workdir, options)
+
+
+def verified(candidate: Path, trust: Trust) -> verify.Verified:
+    with events.step("Verify the candidate"):
+        return verify.verify_candidate(candidate, trust)
+
+
+def require_role(signer: Signer, trust: Trust) -> None:
+    if signer.public.hint not in {key.hint for key in trust.keys("qualify")}:
+        message = "The signing key is not trusted for the role qualify, so nobody could verify its records."
+        fix = "Sign with another key, or give this one that role in the trust file."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="key"))
+
+
+def _alone_with(candidate: Path) -> AbstractContextManager[None]:
+    """The lock lies outside the candidate, where it would be an unsigned file."""
+    name = hashlib.sha256(bytes(candidate.resolve())).hexdigest()[:16]
+    return files.lock(paths.state_dir() / "locks" / f"candidate-{name}", stage=Stage.ARTIFACT, timeout=0)

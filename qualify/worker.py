@@ -1,0 +1,66 @@
+"""One worker's part: set a scenario up for its first check, and take it down after its last or a failure."""
+
+import time
+from contextlib import ExitStack, suppress
+
+from ..core import events, files
+from ..core.findings import Failure
+from . import bench, provider
+from .checks import CHECKS
+from .plan import Plan
+from .scenario import Scenario
+
+KEPT_SECONDS = 24 * 3600
+
+
+class Worker:
+    def __init__(self, plan: Plan, provider: provider.Provider) -> None:
+        self.plan, self.provider = plan, provider
+        self.bench: bench.Bench | None = None
+        self.failed: dict[str, str] = {}  # by scenario, the check that stopped it
+        self._open = ExitStack()
+
+    def check(self, scenario: Scenario, position: int) -> str:
+        name = scenario.checks[position]
+        # Leaving this block takes the scenario down, unless more checks are to come.
+        with self._open as stack:
+            self.failed[scenario.name] = name
+            if position == 0:
+                self.bench = None
+                self.bench = self._set_up(scenario, stack)
+            assert self.bench
+            try:
+                with events.step(name):
+                    detail = CHECKS[name](self.bench)
+            except Exception as error:
+                self._look_back(self.bench, error)
+                raise
+            del self.failed[scenario.name]
+            if position + 1 < len(scenario.checks):
+                self._open = stack.pop_all()
+            elif self.plan.keep == "always":
+                self._keep(self.bench)
+        return detail
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _set_up(self, scenario: Scenario, stack: ExitStack) -> bench.Bench:
+        stack.enter_context(events.step(f"Scenario {scenario.name}"))
+        ready = stack.enter_context(bench.set_up(self.plan, scenario, self.provider))
+        files.write_json(self.plan.workdir / "versions.json", self.provider.versions())
+        return ready
+
+    def _look_back(self, failed: bench.Bench, error: Exception) -> None:
+        for seat in failed.seats:
+            with suppress(Failure):  # the VM may be gone, and the first error matters more
+                seat.machine.screenshot()
+        if self.plan.keep != "never":
+            events.note(str(error))
+            self._keep(failed)
+
+    def _keep(self, kept: bench.Bench) -> None:
+        name = self.plan.name
+        message = f"The guests stay up: `omnia-release lab ssh {name}`, then `omnia-release lab down {name}`."
+        events.note(message, kept=kept.scenario.name)
+        time.sleep(KEPT_SECONDS)

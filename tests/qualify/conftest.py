@@ -1,0 +1,31 @@
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+from omnia_guest.evidence import keys, layout, provenance
+from omnia_guest.profiles import catalog
+from omnia_guest.seed import nocloud
+
+from tests.support import BUILD_ID
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMNIA_GUEST_STATE", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def signer(tmp_path):
+    return keys.development_signer(tmp_path / "keys" / "release.key")
+
+
+@pytest.fixture
+def blank(tmp_path, signer):
+    """A signed candidate whose disk is real but empty: QEMU starts, and finds nothing to boot."""
+    folder = tmp_path / "candidate"
+    catalog.export(folder / layout.PROFILES)
+    nocloud.write_boot_seed(folder / layout.SEED)
+    subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", folder / layout.qcow2("1"), "1G"], check=True)
+    build = provenance.Build("1", BUILD_ID, catalog.DEFAULT_PROFILE, "1.34.3", datetime.now(UTC), [], {})
+    provenance.write(folder, build, signer)
+    return folder

@@ -1,0 +1,126 @@
+"""Real labs: bubblewrap, libvirt and QEMU, on a blank disk."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from omnia_guest.core import files, wait
+from omnia_guest.core.findings import Failure
+from omnia_guest.evidence import verify
+from omnia_guest.evidence.trust import Trust
+from omnia_guest.qualify import accelerator, labs, run, suites
+from omnia_guest.qualify.hardware import Hardware
+from omnia_guest.qualify.scenario import Scenario
+
+from tests.support import run_cli
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
+
+# SeaBIOS gives up on a blank disk sooner than OVMF does.
+QUICK = Scenario(
+    name="quick", summary="", guests=[Hardware(firmware="bios", memory_mib=64)], checks=["boot", "console"]
+)
+KEEPER = f"""
+import sys
+from omnia_guest.cli.release.main import main
+from omnia_guest.qualify import accelerator, scenario, suites
+accelerator.detect = lambda: accelerator.Accelerator("tcg", "chosen by the test")
+suites.suites = lambda: {{"smoke": [scenario.Scenario.model_validate_json({QUICK.model_dump_json()!r})]}}
+sys.exit(main())
+"""
+
+
+def processes_of(lab):
+    namespace = Path(f"/proc/{lab.first_process()}/ns/pid").readlink()
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if (process / "ns/pid").readlink() == namespace:
+                found[process] = (process / "comm").read_text().strip()
+        except OSError:
+            continue
+    return found
+
+
+def alive(process):
+    try:
+        return bool((process / "cmdline").read_bytes())
+    except OSError:
+        return False
+
+
+@contextmanager
+def kept_lab(blank, tmp_path):
+    """`qualify --keep` in a process of its own, once its guest has failed and is being kept."""
+    argv = [sys.executable, "-c", KEEPER, "qualify", blank, "--key", tmp_path / "keys/release.key", "--keep"]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as owner:
+        try:
+            assert any("The guests stay up" in line for line in owner.stderr)
+            (lab,) = labs.existing()
+            inside = processes_of(lab)
+            assert "qemu-system-x86" in inside.values()
+            yield owner, lab, inside
+        finally:
+            owner.kill()
+
+
+def test_a_disk_that_does_not_boot_gets_a_signed_failed_record(blank, signer, tmp_path, monkeypatch):
+    monkeypatch.setattr(accelerator, "detect", lambda: accelerator.Accelerator("tcg", "chosen by the test"))
+    monkeypatch.setattr(suites, "suites", lambda: {"smoke": [QUICK]})
+    trust, (disk,) = Trust.of_key(signer.public), blank.glob("*.qcow2")
+    before = files.sha256(disk), disk.stat().st_uid
+
+    with pytest.raises(Failure, match="failed at boot: kcp1 stopped booting, with nothing to boot"):
+        run.qualify(blank, suite="smoke", signer=signer, trust=trust, workdir=tmp_path / "logs")
+
+    libvirt, proxmox = verify.verify_candidate(blank, trust).records
+    assert (libvirt.verdict, libvirt.accelerator, proxmox.verdict) == ("failed", "tcg", "not-run")
+    assert [(check.name, check.result) for check in libvirt.checks] == [
+        ("boot", "failed"),
+        ("console", "skipped"),
+    ]
+    assert libvirt.untested == proxmox.untested
+    assert set(libvirt.versions) == {"libvirt", "qemu"}
+    assert "JA-6312" in libvirt.statements[0]
+    home = blank / "records" / libvirt.name
+    kept = {"record.json", "junit.xml", "quick-kcp1.xml", "quick-kcp1.log", "quick-kcp1.png"}
+    assert {path.name for path in home.iterdir()} == kept
+    assert (home / "quick-kcp1.png").read_bytes().startswith(b"\x89PNG")
+    assert (files.sha256(disk), disk.stat().st_uid) == before
+    assert labs.existing() == []
+
+
+def test_a_kept_lab_can_be_visited_and_ends_cleanly(blank, tmp_path):
+    with kept_lab(blank, tmp_path) as (owner, _, inside):
+        assert "No bootable device" in run_cli("release", "lab", "console").out
+        second = run_cli("release", "qualify", blank, "--key", tmp_path / "keys/release.key", "--json")
+        assert "Another run holds the lock" in second.errors[0]["message"]
+
+        assert run_cli("release", "lab", "down").code == 0  # by SIGTERM, which takes the path of Ctrl-C
+        assert owner.wait(60) == 130
+    assert not any(map(alive, inside))
+    assert labs.existing() == []
+    assert not (blank / "records").exists()
+    assert list(tmp_path.glob("state/logs/*/lab/exhibits/quick/kcp1.log"))
+
+
+def test_nothing_outlives_kill_9_but_a_folder_that_down_removes(blank, tmp_path):
+    with kept_lab(blank, tmp_path) as (owner, lab, inside):
+        links = json.loads(subprocess.check_output(["ip", "--json", "link"]))
+        assert not [link for link in links if link["ifname"] == "lab0"]
+        owner.send_signal(signal.SIGKILL)
+    assert wait.until(lambda: not any(map(alive, inside)), timeout=60)
+    assert lab.folder.exists()
+    assert run_cli("release", "lab", "down", lab.name).code == 0
+    assert not lab.folder.exists()
+
+
+def test_the_probe_tells_a_working_accelerator_from_a_broken_one():
+    assert accelerator.probe("tcg", 60) is None
+    assert "did not start" in accelerator.probe("no-such-accelerator", 60)
+    assert "did not finish" in accelerator.probe("tcg", 0.001)
