@@ -38,7 +38,7 @@ class Product:
     logs: Path
 
     def on_site(self, command: str, seconds: float) -> Reply:
-        site = ["--site", self.home / "site.yml", "--candidate", self.plan.candidate]
+        site: enclosure.Words = ["--site", self.home / "site.yml", "--candidate", self.plan.candidate]
         return self.run(command, *site, seconds=seconds)
 
     def run(self, command: str, *arguments: str | Path, seconds: float) -> Reply:
