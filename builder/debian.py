@@ -1,0 +1,179 @@
+"""All that is Debian's on the host side: mirrors, resolving packages with apt, and fetching them."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from ..core import files, paths, process
+from ..core.findings import Failure, Finding, Stage
+from . import download, pool, tree
+from .lock import DebianPackage
+from .settings import BuildSettings
+
+SUITE = "trixie"
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_ESSENTIAL = ("?essential", "mawk")
+_MIRROR_FIX = "Check the network and the mirrors; --mirror and --security-mirror choose others."
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    main: str
+    security: str
+
+
+def host_mirrors() -> dict[str, str]:
+    """Where the host's own apt gets Debian from, by the archive's label."""
+    argv = ["apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)", "Identifier: Packages"]
+    listed = process.run(argv, stage=Stage.ARTIFACT, timeout=60).stdout
+    found = re.findall(r"^(Debian|Debian-Security) (\S+:\S+)$", listed, re.MULTILINE)
+    return {label: uri.rstrip("/") for label, uri in reversed(found)}
+
+
+def mirrors(settings: BuildSettings) -> Mirrors:
+    host = {} if settings.mirror and settings.security_mirror else host_mirrors()
+    main = settings.mirror or host.get("Debian")
+    security = settings.security_mirror or host.get("Debian-Security")
+    if not main or not security:
+        message = "The host's apt does not know both a Debian mirror and a Debian security mirror."
+        fix = "Run `apt-get update`, or give --mirror and --security-mirror."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="mirror"))
+    for uri in (main, security):
+        if not re.fullmatch(r"[a-z+]+:/[^\s\"#]+", uri):
+            fix = "Give the URL of the folder that holds dists/ and pool/."
+            raise Failure(Finding(Stage.INPUT, f"{uri!r} is not a mirror's URL.", fix, field="mirror"))
+    return Mirrors(_first_listed(main).rstrip("/"), _first_listed(security).rstrip("/"))
+
+
+def _first_listed(uri: str) -> str:
+    """Debian's cloud images point apt at a file that lists the mirrors."""
+    if not uri.startswith("mirror+file:"):
+        return uri
+    lines = Path(uri.removeprefix("mirror+file:")).read_text().splitlines()
+    return next(line.split()[0] for line in lines if line.strip() and not line.startswith("#"))
+
+
+def resolve(names: Iterable[str], source: Mirrors) -> tuple[DebianPackage, ...]:
+    """The named packages, the essential ones and all they need, from indexes whose signatures hold."""
+    apt = _Apt(paths.cache_dir() / "apt" / tree.digest([source.main, source.security])[:16], source)
+    with files.lock(apt.folder / "lock", stage=Stage.ARTIFACT, timeout=900):
+        apt.update()
+        wanted = sorted(set(names))
+        indexes = [files.sha256(path) for path in sorted(apt.folder.glob("lists/*Release"))]
+        key = tree.digest([wanted, indexes, files.sha256(Path(__file__))])
+        memo = apt.folder / "resolved.json"
+        if not memo.exists() or (known := json.loads(memo.read_text()))["key"] != key:
+            known = {"key": key, "packages": [package.model_dump() for package in apt.solve(wanted)]}
+            files.write_json(memo, known)
+    return tuple(DebianPackage.model_validate(package) for package in known["packages"])
+
+
+def fetch(packages: Sequence[DebianPackage], settings: BuildSettings) -> list[Path]:
+    """Each package's checked file in the pool."""
+    missing = not all((pool.folder() / package.sha256).exists() for package in packages)
+    known = mirrors(settings) if missing and not settings.offline else None
+    fix = "Debian drops old versions: import a pool made for this lock, or give a snapshot as --mirror."
+
+    def one(package: DebianPackage) -> Path:
+        def get(to: Path) -> None:
+            base = getattr(known or mirrors(settings), package.archive)
+            download.fetch(f"{base}/{quote(package.path)}", to, fix=fix, limit=package.size)
+
+        return pool.obtain(f"{package.name} {package.version}", package.sha256, get, offline=settings.offline)
+
+    workers = ThreadPoolExecutor(6)
+    try:
+        return list(workers.map(one, packages))
+    finally:
+        workers.shutdown(cancel_futures=True)
+
+
+def build_time(deb: Path) -> int:
+    """The date of a package's changelog, which dpkg puts in the archive's first header."""
+    with deb.open("rb") as file:
+        return int(file.read(36)[24:])
+
+
+@dataclass(frozen=True)
+class _Apt:
+    """apt with a state of its own: it knows nothing of the host's packages, and changes nothing there."""
+
+    folder: Path
+    source: Mirrors
+
+    def update(self) -> None:
+        for name in ("lists/partial", "archives/partial", "empty"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        suites = {SUITE: self.source.main, f"{SUITE}-updates": self.source.main}
+        suites[f"{SUITE}-security"] = self.source.security
+        lines = (
+            f"deb [signed-by={KEYRING}{_expiry(uri)}] {uri} {name} main\n" for name, uri in suites.items()
+        )
+        files.write(self.folder / "sources.list", "".join(lines), mode=0o600)
+        files.write(self.folder / "apt.conf", self._configuration(), mode=0o600)
+        self._run("apt-get", "update", "--error-on=any", fix=_MIRROR_FIX)
+
+    def solve(self, names: list[str]) -> list[DebianPackage]:
+        essential, chosen = self._choose(_ESSENTIAL), self._choose([*_ESSENTIAL, *names])
+        shown = self._run(
+            "apt-cache", "show", *(f"{name}={version}" for name, (version, _) in chosen.items())
+        )
+        records = (dict(re.findall(r"^([\w-]+): (.*)$", text, re.MULTILINE)) for text in shown.split("\n\n"))
+        packages = {
+            name: _package(record, name in essential)
+            for record in records
+            if (name := record.get("Package")) and chosen[name][1].endswith("/" + record["Filename"])
+        }
+        return [packages[name] for name in sorted(chosen)]
+
+    def _choose(self, names: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """The version and URL of each package that apt would install."""
+        fix = "Check the names in each element's package-installs.yaml."
+        listed = self._run("apt-get", "install", "--print-uris", "-qq", "--", *names, fix=fix)
+        found = re.findall(r"^'(\S+)' ([^_\s]+)_([^_\s]+)_", listed, re.MULTILINE)
+        return {name: (unquote(version), unquote(uri)) for uri, name, version in found}
+
+    def _configuration(self) -> str:
+        host = process.run(["apt-config", "dump"], stage=Stage.ARTIFACT, timeout=60).stdout
+        network = re.findall(r"^Acquire::https?::.*$", host, re.MULTILINE | re.IGNORECASE)
+        options = {
+            **dict.fromkeys(("Dir::State", "Dir::Cache"), self.folder),
+            **{f"Dir::Etc::{kind}parts": self.folder / "empty" for kind in ("", "source", "preferences")},
+            **dict.fromkeys(("Dir::Etc::main", "Dir::Etc::preferences", "Dir::State::status"), "/dev/null"),
+            "Dir::Etc::sourcelist": self.folder / "sources.list",
+            **dict.fromkeys(("APT::Architecture", "APT::Architectures"), "amd64"),
+            "APT::Install-Recommends": "false",
+            "APT::Sandbox::User": "root",  # its own user cannot enter a home folder
+            "Acquire::Languages": "none",
+            "Acquire::Retries": "3",
+        }
+        return "\n".join([*(f'{name} "{value}";' for name, value in options.items()), *network, ""])
+
+    def _run(self, *argv: str, fix: str = "Mend the cause that apt names.") -> str:
+        env = {"APT_CONFIG": str(self.folder / "apt.conf")}
+        return process.run(argv, stage=Stage.ARTIFACT, timeout=900, env=env, fix=fix).stdout
+
+
+def _expiry(uri: str) -> str:
+    """A snapshot, which has its moment in its URL, is old on purpose."""
+    return " check-valid-until=no" if re.search(r"/\d{8}(T\d{6}Z)?$", uri) else ""
+
+
+def _package(record: dict[str, str], essential: bool) -> DebianPackage:
+    source_name, _, source_version = record.get("Source", record["Package"]).partition(" ")
+    return DebianPackage(
+        name=record["Package"],
+        version=record["Version"],
+        architecture=record["Architecture"],
+        source=source_name,
+        source_version=source_version.strip("()") or record["Version"],
+        archive="security" if record["Filename"].startswith("pool/updates/") else "main",
+        path=record["Filename"],
+        sha256=record["SHA256"],
+        size=int(record["Size"]),
+        essential=essential,
+    )

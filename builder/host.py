@@ -1,0 +1,49 @@
+"""Facts about the build host: whether it can build, and what of its own must stay out of the disk."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..core.findings import Failure, Finding, Stage
+from . import debian, elements
+from .settings import BuildSettings
+
+_LOCAL_AUTHORITIES = Path("/usr/local/share/ca-certificates")
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]+)-----END")
+
+
+@dataclass(frozen=True)
+class Traces:
+    mirrors: tuple[str, ...]  # host names
+    certificates: tuple[str, ...]  # base64 with no line breaks
+
+
+def require_ability() -> None:
+    if platform.machine() != "x86_64":
+        message = f"The guest is built on x86_64, and this host is {platform.machine()}."
+        raise Failure(Finding(Stage.ARTIFACT, message, "Build on an x86_64 host."))
+    if os.geteuid():
+        message = "Building needs root, to install packages in a folder with their owners."
+        raise Failure(Finding(Stage.ARTIFACT, message, "Run it with sudo, or run `make release`."))
+
+
+def traces(settings: BuildSettings, site: Iterable[elements.Source]) -> Traces:
+    """What a site's element brings is there on purpose, even if the host has it too."""
+    meant = [data for source in site for data, _ in source.files.values()]
+    proxies = (os.environ.get(name) for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"))
+    urls = [settings.mirror, settings.security_mirror, *debian.host_mirrors().values(), *proxies]
+    names = {name for url in urls if url and (name := urlsplit(url).hostname)}
+    local = [path.read_bytes() for path in _LOCAL_AUTHORITIES.rglob("*") if path.is_file()]
+    return Traces(
+        mirrors=tuple(sorted(name for name in names if not any(name.encode() in data for data in meant))),
+        certificates=tuple(sorted(_certificates(local) - _certificates(meant))),
+    )
+
+
+def _certificates(contents: Iterable[bytes]) -> set[str]:
+    bodies = (body for data in contents for body in _CERTIFICATE.findall(data))
+    return {b"".join(body.split()).decode(errors="replace") for body in bodies}

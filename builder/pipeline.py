@@ -1,0 +1,108 @@
+"""The stages from a lock to the root tree. Each runs only if something that is not cached needs it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from ..core import events, files, paths
+from ..profiles import catalog
+from ..profiles.guest import GuestManifest
+from . import cache, debian, disk, elements, images, kubernetes, tree
+from .inputs import Inputs, source_digests
+from .settings import BuildSettings
+
+_BASE_CODE = ("pipeline.py", "elements.py", "run-elements.sh", "tree.py")
+_KUBERNETES_CODE = ("kubernetes.py", "images.py", "oci.py", "programs.py", "conda.py")
+
+
+def keys(inputs: Inputs) -> dict[str, str]:
+    """Each stage's key: the hash of its own inputs and of the keys before it."""
+    code, lock = source_digests(), inputs.lock
+    element = next(source.sha256 for source in inputs.bundled if source.name == elements.BASE)
+    packages = lock.model_dump(include={"debian", "epoch"})
+    base = tree.digest([packages, element, version("diskimage-builder"), [code[n] for n in _BASE_CODE]])
+    rest = lock.model_dump(exclude={"elements"})
+    prepared = tree.digest([base, rest, [code[name] for name in _KUBERNETES_CODE]])
+    return {"base": base, "kubernetes": prepared, "root": tree.digest([prepared, inputs.build_id])}
+
+
+class Pipeline:
+    def __init__(self, settings: BuildSettings, inputs: Inputs) -> None:
+        self.settings, self.inputs, self.lock = settings, inputs, inputs.lock
+        self.stages = cache.Stages(settings.stage_cache or paths.cache_dir() / "stages")
+        self.keys = keys(inputs)
+        self._identity = disk.Identity(inputs.build_id)
+
+    @cached_property
+    def base(self) -> Path:
+        return self._stage("base", self._install)
+
+    @cached_property
+    def kubernetes(self) -> Path:
+        return self._stage("kubernetes", self._prepare)
+
+    @cached_property
+    def root(self) -> Path:
+        """A folder with `tree`, the root file system, and `esp`, the EFI system partition."""
+        return self._stage("root", self._configure)
+
+    def write_raw(self, to: Path) -> None:
+        root = self.root
+        with events.step("Assemble the disk"):
+            disk.assemble(root / "tree", root / "esp", to, self._identity, self.lock.epoch)
+
+    def _stage(self, name: str, make: Callable[[Path, Path], None]) -> Path:
+        def in_scratch(out: Path) -> None:
+            with files.scratch(self.stages.folder) as work:
+                (work / "inputs").mkdir()
+                make(work, out)
+
+        return self.stages.get(name, self.keys[name], in_scratch).path
+
+    def _install(self, work: Path, out: Path) -> None:
+        with events.step("Install Debian's packages"):
+            for package, path in zip(
+                self.lock.debian, debian.fetch(self.lock.debian, self.settings), strict=True
+            ):
+                folder = work / "inputs/debs" / ("essential" if package.essential else "other")
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{package.name}.deb").symlink_to(path)
+            self._run_elements([elements.BASE], work, out, {})
+
+    def _prepare(self, work: Path, out: Path) -> None:
+        base = self.base / "tree"
+        with events.step("Assemble Kubernetes' images"):
+            kubernetes.prepare(self.lock, base, work, out, offline=self.settings.offline)
+
+    def _configure(self, work: Path, out: Path) -> None:
+        (work / "inputs/base").symlink_to(self.base / "tree")
+        (work / "inputs/kubernetes").symlink_to(self.kubernetes)
+        with events.step("Configure the guest"):
+            manifest = self._manifest()
+            files.write_json(work / "inputs/guest.json", manifest.model_dump())
+            env = {
+                "OMNIA_PAUSE_IMAGE": manifest.images["pause"],
+                "OMNIA_ROOT_UUID": self._identity.uuid("root"),
+            }
+            self._run_elements([elements.GUEST, *(each.name for each in self.inputs.site)], work, out, env)
+            (out / "tree/efi").rename(out / "esp")
+            (out / "tree/efi").mkdir()
+            (out / "tree/efi").chmod(0o700)
+            tree.clamp_times(out, self.lock.epoch)
+
+    def _run_elements(self, top: list[str], work: Path, out: Path, env: dict[str, str]) -> None:
+        sources = [*self.inputs.bundled, *self.inputs.site]
+        built = elements.run(sources, top, work, {"SOURCE_DATE_EPOCH": str(self.lock.epoch), **env})
+        tree.clamp_times(built.rename(out / "tree"), self.lock.epoch)
+
+    def _manifest(self) -> GuestManifest:
+        profile = catalog.profile()
+        return GuestManifest(
+            build_id=self.inputs.build_id,
+            profile=profile.name,
+            profile_version=profile.version,
+            kubernetes_version=self.lock.kubernetes,
+            image_repository=images.REPOSITORY,
+            images=kubernetes.image_names(self.kubernetes),
+        )

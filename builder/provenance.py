@@ -1,0 +1,70 @@
+"""Say what went into a build, in the terms of its provenance."""
+
+import platform
+import zlib
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from ..core import files, process
+from ..core.findings import Stage
+from ..evidence.provenance import Build, Input
+from ..profiles import catalog
+from . import tree
+from .inputs import Inputs, source_digests
+from .lock import Lock
+
+
+def describe(inputs: Inputs, release: str, started: datetime, tools: dict[str, str]) -> Build:
+    profile = catalog.profile()
+    profile_file = next(path for path in catalog.profile_files() if path.stem == profile.name)
+    return Build(
+        version=release,
+        build_id=inputs.build_id,
+        profile=profile.name,
+        kubernetes_version=inputs.lock.kubernetes,
+        started=started,
+        inputs=[
+            _source(),
+            Input(f"profile/{profile.name}@{profile.version}", {"sha256": files.sha256(profile_file)}),
+            *(Input(f"element/{each.name}", {"sha256": each.sha256}) for each in inputs.bundled),
+            *(Input(f"element/{each.name}", {"sha256": each.sha256}, {"site": True}) for each in inputs.site),
+            *_locked(inputs.lock),
+        ],
+        tools={
+            **{name: version(name) for name in ("omnia-guest", "diskimage-builder", "pycdlib")},
+            "python": platform.python_version(),
+            "zlib": zlib.ZLIB_RUNTIME_VERSION,
+            **{name: inputs.lock.version_of(name) for name in ("dosfstools", "e2fsprogs", "fdisk", "zstd")},
+            **tools,
+        },
+        parameters={"elements": [each.name for each in inputs.site]},
+    )
+
+
+def _locked(lock: Lock) -> list[Input]:
+    urls = {
+        **{
+            f"pkg:deb/debian/{quote(p.name)}@{quote(p.version, ':')}?arch={p.architecture}": p
+            for p in lock.debian
+        },
+        **{f"pkg:conda/{p.name}@{p.version}?build={p.build}&channel={p.channel}": p for p in lock.conda},
+    }
+    return [Input(url, {"sha256": package.sha256}) for url, package in urls.items()]
+
+
+def _source() -> Input:
+    """The commit, when we run from a checkout of our own; an installed copy has only the builder's digest."""
+    digest = {"sha256": tree.digest(source_digests())}
+    checkout = Path(__file__).resolve().parent.parent
+    if not (checkout / ".git").exists():
+        return Input("source", digest)
+
+    def git(*args: str) -> str:
+        # Under sudo the checkout belongs to another user, whose code we are running already.
+        argv = ["git", "--no-optional-locks", "-c", f"safe.directory={checkout}", *args]
+        return process.run(argv, stage=Stage.ARTIFACT, timeout=60, cwd=checkout).stdout.strip()
+
+    dirty = bool(git("status", "--porcelain"))
+    return Input("source", {"gitCommit": git("rev-parse", "HEAD"), **digest}, {"dirty": dirty})

@@ -1,0 +1,56 @@
+#!/bin/bash
+# Runs diskimage-builder's phases on a plain folder: run-elements.sh WORK ELEMENT...
+# The tree is left in WORK/mnt. disk-image-create runs the same functions, but then copies the
+# tree to a loop device and out again, which costs more than our whole configuration stage.
+# The caller provides private mount, PID, network and host-name namespaces.
+# shellcheck disable=SC1091
+set -eE
+umask 022
+hostname omnia-guest
+
+export TMP_BUILD_DIR=$1 TMP_HOOKS_PATH=$1/hooks SKIP_BASE=1 IS_RAMDISK=0 ARCH=amd64
+export DIB_DEBUG_TRACE=0 DIB_DEFAULT_INSTALLTYPE=package DIB_OFFLINE=1
+shift
+
+# Hooks call sudo. We are root already, and the real one would drop the build's environment.
+mkdir "$TMP_BUILD_DIR/bin"
+cat >"$TMP_BUILD_DIR/bin/sudo" <<'SUDO'
+#!/bin/sh
+[ "$1" = -E ] && shift
+exec env "$@"
+SUDO
+chmod +x "$TMP_BUILD_DIR/bin/sudo"
+export PATH=$TMP_BUILD_DIR/bin:$PATH
+
+_BASE_ELEMENT_DIR=$_LIB/../elements
+source "$_LIB/die"
+source "$_LIB/img-defaults"
+source "$_LIB/common-functions"
+source "$_LIB/img-functions"
+
+# Replaces the library's version, which shows the host's disks and firmware to every hook.
+mount_proc_dev_sys() {
+    local root=${TMP_MOUNT_PATH:?} node
+    mount -t proc proc "$root/proc"
+    mount -t tmpfs -o mode=755 dev "$root/dev"
+    for node in null zero full random urandom tty; do
+        touch "$root/dev/$node"
+        mount --bind "/dev/$node" "$root/dev/$node"
+    done
+    mkdir -m 1777 "$root/dev/shm"
+    ln -s /proc/self/fd "$root/dev/fd"
+    ln -s fd/0 "$root/dev/stdin"
+    ln -s fd/1 "$root/dev/stdout"
+    ln -s fd/2 "$root/dev/stderr"
+}
+
+arg_to_elements "$@"
+create_base
+run_d extra-data
+run_d_in_target pre-install
+run_d_in_target install
+run_d_in_target post-install
+run_d post-root
+run_d pre-finalise
+run_d_in_target finalise
+finalise_base

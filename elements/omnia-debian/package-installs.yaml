@@ -1,0 +1,19 @@
+# Debian's essential packages are always there.
+apt:
+ca-certificates:
+curl:
+dbus:
+iproute2:
+kmod:
+less:
+login:
+netbase:
+procps:
+python3:
+sudo:
+systemd:
+systemd-resolved:
+systemd-sysv:
+systemd-timesyncd:
+tzdata:
+udev:

@@ -1,0 +1,12 @@
+busybox:
+catatonit:
+conntrack:
+containerd:
+containernetworking-plugins:
+etcd-client:
+etcd-server:
+ethtool:
+iptables:
+keepalived:
+nftables:
+runc:

@@ -1,0 +1,1 @@
+openssh-server:
