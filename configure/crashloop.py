@@ -10,7 +10,7 @@ from ..core.wait import Deadline
 from .guest import Guest
 from .observed import ControlPlanePod
 
-LOG_LINES = 12
+LOG_LINES = 10
 T = TypeVar("T")
 
 

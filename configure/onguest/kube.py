@@ -29,7 +29,8 @@ def kubernetes_state() -> dict[str, Any]:
         "claim": read(STATE / "claim.json"),
         "certificates": _certificates(),
         "manifests": sorted(path.stem for path in KUBERNETES.glob("manifests/*.yaml")),
-        "kubelet_enrolled": (KUBERNETES / "kubelet.conf").exists(),
+        # Not kubelet.conf: a joining kubelet writes that before it has a certificate.
+        "kubelet_enrolled": Path("/var/lib/kubelet/pki/kubelet-client-current.pem").exists(),
         "kubelet_configured": Path("/var/lib/kubelet/config.yaml").exists(),
         "etcd_data": Path("/var/lib/etcd/member").exists(),
     }

@@ -1,6 +1,7 @@
 """The control-plane pods as the node itself sees them, for when no API server can say."""
 
 import os
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from .system import processes
 
 COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+_CAUSE = re.compile(r'^(panic|fatal|Error|F\d{4} |flag provided|invalid value)|"level":"(fatal|panic)"')
 
 
 def _time(line: str) -> float | None:
@@ -17,18 +19,25 @@ def _time(line: str) -> float | None:
         return None
 
 
+def excerpt(texts: list[str], count: int) -> list[str]:
+    """The last lines, after any that name a cause: usage text or a stack trace often follows those."""
+    texts = [text for text in texts if text.strip()]
+    causes = [text for text in texts[:-count] if _CAUSE.search(text)][-3:]
+    return [*causes, "...", *texts[-count:]] if causes else texts[-count:]
+
+
 def _last_start(log: Path, lines: int) -> dict[str, Any]:
     with log.open("rb") as file:
         first = file.readline().decode(errors="replace")
-        file.seek(max(0, os.fstat(file.fileno()).st_size - 400 * lines))
-        tail = file.read().decode(errors="replace").splitlines()[-lines:]
+        file.seek(max(0, os.fstat(file.fileno()).st_size - max(1 << 16, 400 * lines)))
+        tail = file.read().decode(errors="replace").splitlines()
     began, ended = _time(first), _time(tail[-1] if tail else "")
     return {
         "log": str(log),
         "restarts": int(log.stem),
         "lived": ended - began if began and ended else 0,
         # A line is: time, stream, a flag, the text.
-        "lines": [line.split(" ", 3)[-1] for line in tail],
+        "lines": excerpt([line.split(" ", 3)[-1] for line in tail], lines),
     }
 
 

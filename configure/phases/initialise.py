@@ -15,8 +15,6 @@ from .finish import mark_joined
 from .hold_vip import hold_vip
 from .serve_dns import install_dns
 
-_KUBELET_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-
 
 async def initialise(run: Run, guest: Guest) -> None:
     async def step(what: str, *names: str) -> None:
@@ -55,7 +53,8 @@ async def _start(run: Run, guest: Guest) -> None:
 
 async def _finalise(run: Run, guest: Guest) -> None:
     async def issued() -> bool:
-        return (await guest.remote.run("test", "-e", _KUBELET_CERTIFICATE, check=False)).returncode == 0
+        await guest.look_again()
+        return guest.kubernetes.kubelet_enrolled
 
     # Run too early, this phase silently does nothing, and the node drops out after a year.
     await run.until(guest, "the kubelet's own certificate", issued)

@@ -91,4 +91,8 @@ async def _discard_learner(run: Run, guest: Guest) -> None:
 async def _start(run: Run, guest: Guest) -> None:
     await kubeadm.phases(guest, "join", "control-plane-prepare control-plane")
     await run.until(guest, "the API server", guest.api.require_ready)
+    await guest.look_again()
+    if not guest.kubernetes.kubelet_enrolled:
+        # It has been asking since before its API server existed, and by now pauses long between tries.
+        await guest.remote.run("systemctl", "restart", "kubelet")
     await run.until(guest, "the kubelet to register", partial(guest.api.get, f"/api/v1/nodes/{guest.name}"))
