@@ -52,18 +52,30 @@ def test_a_fitting_guest_passes(changes):
         ({"disk_drivers": ["sd", "ahci"]}, "disk_controller", "sata"),
         ({"disk_drivers": ["sd", "hv_storvsc"]}, "disk_controller", "hv_storvsc"),
         ({"disk_drivers": []}, "disk_controller", "unknown"),
-        ({"pci": [Q35, VIRTIO_NIC, Q35 | {"device": "100e", "class": "020000"}]}, "nic_models", ["virtio", "e1000"]),
+        (
+            {"pci": [Q35, VIRTIO_NIC, Q35 | {"device": "100e", "class": "020000"}]},
+            "nic_models",
+            ["virtio", "e1000"],
+        ),
         ({"cpuinfo": GOOD_HARDWARE.cpuinfo.replace(" popcnt", "")}, "cpu_flags", "without popcnt"),
         ({"seed_drivers": ["sr", "ata_piix"]}, "seed_bus", "ide"),
-        ({"cloud_init": CloudInit(state="done", datasource="DataSourceConfigDrive [net,ver=2]")}, "datasource", "configdrive"),
+        (
+            {"cloud_init": CloudInit(state="done", datasource="DataSourceConfigDrive [net,ver=2]")},
+            "datasource",
+            "configdrive",
+        ),
         ({"cloud_init": CloudInit(state="absent")}, "datasource", "none"),
-        ({"agent": agent(f"--block-rpcs={','.join(DANGEROUS[1:])}")}, "guest_agent", "unrestricted (it offers guest-exec)"),
+        (
+            {"agent": agent(f"--block-rpcs={','.join(DANGEROUS[1:])}")},
+            "guest_agent",
+            "unrestricted (it offers guest-exec)",
+        ),
         ({"agent": agent("--allow-rpcs=guest-exec")}, "guest_agent", "unrestricted (it offers guest-exec)"),
         ({"vcpus": 1}, "vcpus", 1),
         ({"memory_bytes": 1 << 30}, "memory_mib", 1024),
         ({"disk_bytes": 3 << 30}, "disk_gib", 3),
     ],
-)  # fmt: skip
+)
 def test_each_wrong_field_is_named(changes, field, found):
     assert faults(**changes) == {field: found}
 
