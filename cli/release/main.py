@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..common.app import new_app, start
-from . import build, lab
+from . import build, host, lab, publishing
 
 app = new_app("Build, qualify and publish the guest.")
-for part in (build, lab):
+for part in (host, publishing, build, lab):
     app.add_typer(part.app)
 
 
