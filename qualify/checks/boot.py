@@ -15,7 +15,7 @@ _BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 # One login gathers everything, since each costs an emulated guest seconds.
 _LOOK = f"""
 systemctl is-system-running --wait >/dev/null || true
-efi() {{ od -An -j4 -tu1 /sys/firmware/efi/efivars/$1-8be4df61-* 2>/dev/null || true; }}
+efi() {{ od -An -j4 -tu1 /sys/firmware/efi/efivars/$1-8be4df61-* 2>/dev/null | tr -d " "; }}
 echo boot_id=$({_BOOT_ID})
 echo machine_id=$(cat /etc/machine-id)
 echo host_key=$(cut -d' ' -f2 /etc/ssh/ssh_host_ed25519_key.pub)
