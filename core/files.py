@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, digests, and locks."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -7,7 +8,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import wait
@@ -63,14 +64,8 @@ def point(link: Path, target: str) -> None:
 def scratch(parent: Path) -> Iterator[Path]:
     """An empty folder in `parent` that goes away with the block. Those of killed runs are swept first."""
     parent.mkdir(parents=True, exist_ok=True)
-    folder = parent / f"{_PARTIAL}{secrets.token_hex(6)}"
-    with _opened(parent, os.O_RDONLY) as guard:
-        # Held until our folder is locked, so that another run's sweep cannot take it.
-        _acquire(guard, parent, Stage.ARTIFACT, timeout=600)
-        _sweep(parent)
-        folder.mkdir()
-        holder = os.open(folder, os.O_RDONLY)
-        fcntl.flock(holder, fcntl.LOCK_EX)
+    _sweep(parent)
+    folder, holder = _claim(parent)
     try:
         yield folder
     finally:
@@ -93,14 +88,23 @@ def lock(path: Path, *, stage: Stage, timeout: float, shared: bool = False) -> I
     """Hold a lock file. The kernel frees it when its holder dies, so it is never stale."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with _opened(path, os.O_RDONLY | os.O_CREAT) as descriptor:
-        _acquire(descriptor, path, stage, timeout, shared)
+        if not wait.until(lambda: _try_lock(descriptor, shared), timeout=timeout, interval=0.1):
+            message = f"Another run holds the lock {path}."
+            raise Failure(Finding(stage, message, "Wait for it to end, then run again.", field="lock"))
         yield
 
 
-def _acquire(descriptor: int, path: Path, stage: Stage, timeout: float, shared: bool = False) -> None:
-    if not wait.until(lambda: _try_lock(descriptor, shared), timeout=timeout, interval=0.1):
-        message = f"Another run holds the lock {path}."
-        raise Failure(Finding(stage, message, "Wait for it to end, then run again.", field="lock"))
+def _claim(parent: Path) -> tuple[Path, int]:
+    """A new folder and the descriptor that locks it. Another run's sweep may take it first."""
+    for _ in range(100):
+        folder = parent / f"{_PARTIAL}{secrets.token_hex(6)}"
+        folder.mkdir()
+        with suppress(FileNotFoundError):
+            holder = os.open(folder, os.O_RDONLY)
+            if _try_lock(holder) and folder.exists():
+                return folder, holder
+            os.close(holder)
+    raise OSError(errno.EBUSY, "new folders there keep being removed", str(parent))
 
 
 def _try_lock(descriptor: int, shared: bool = False) -> bool:

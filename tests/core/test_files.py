@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure, Stage
@@ -32,3 +34,22 @@ def test_write_replaces_and_sets_the_mode(tmp_path):
     assert [(each.read_text(), each.stat().st_mode & 0o777) for each in tmp_path.iterdir()] == [
         ("new", 0o600)
     ]
+
+
+@pytest.mark.timeout(60)
+def test_a_folder_can_be_staged_inside_a_scratch_folder(tmp_path):
+    with files.scratch(tmp_path) as work:
+        with files.staged(work / "candidate") as folder:
+            (folder / "disk").write_text("whole")
+        assert (work / "candidate/disk").read_text() == "whole"
+
+
+def test_runs_at_once_never_sweep_each_others_folders(tmp_path):
+    def use(number):
+        with files.scratch(tmp_path) as folder:
+            (folder / "mine").write_text(str(number))
+            return int((folder / "mine").read_text())
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(use, range(400))) == list(range(400))
+    assert not list(tmp_path.iterdir())
