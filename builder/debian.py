@@ -17,6 +17,7 @@ from .settings import BuildSettings
 SUITE = "trixie"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _ESSENTIAL = ("?essential", "mawk")
+_NAME_FIX = "Check the names in each element's package-installs.yaml."
 _MIRROR_FIX = "Check the network and the mirrors; --mirror and --security-mirror choose others."
 
 
@@ -119,6 +120,9 @@ class _Apt:
 
     def solve(self, names: list[str]) -> list[DebianPackage]:
         essential, chosen = self._choose(_ESSENTIAL), self._choose([*_ESSENTIAL, *names])
+        if unknown := sorted(set(names) - set(chosen)):  # apt also takes patterns and virtual packages
+            message = f"Debian {SUITE} has no package called {', '.join(unknown)}."
+            raise Failure(Finding(Stage.INPUT, message, _NAME_FIX))
         shown = self._run(
             "apt-cache", "show", *(f"{name}={version}" for name, (version, _) in chosen.items())
         )
@@ -132,8 +136,7 @@ class _Apt:
 
     def _choose(self, names: Sequence[str]) -> dict[str, tuple[str, str]]:
         """The version and URL of each package that apt would install."""
-        fix = "Check the names in each element's package-installs.yaml."
-        listed = self._run("apt-get", "install", "--print-uris", "-qq", "--", *names, fix=fix)
+        listed = self._run("apt-get", "install", "--print-uris", "-qq", "--", *names, fix=_NAME_FIX)
         found = re.findall(r"^'(\S+)' ([^_\s]+)_([^_\s]+)_", listed, re.MULTILINE)
         return {name: (unquote(version), unquote(uri)) for uri, name, version in found}
 

@@ -110,7 +110,9 @@ def of_site(folders: Iterable[Path]) -> list[Source]:
     return sources
 
 
-def run(sources: Sequence[Source], top: Sequence[str], work: Path, env: Mapping[str, str]) -> Path:
+def run(
+    sources: Sequence[Source], top: Sequence[str], work: Path, epoch: int, env: Mapping[str, str]
+) -> Path:
     """Run the elements `top` and what they depend on, with `work/inputs` as their input. Returns the tree."""
     inputs = work / "inputs"
     for source in sources:
@@ -127,6 +129,7 @@ def run(sources: Sequence[Source], top: Sequence[str], work: Path, env: Mapping[
         env={
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
             "LC_ALL": "C",
+            "SOURCE_DATE_EPOCH": str(epoch),
             "_LIB": str(DIB / "lib"),
             "DIB_PYTHON_EXEC": sys.executable,
             "ELEMENTS_PATH": str(inputs / "elements"),
@@ -135,4 +138,5 @@ def run(sources: Sequence[Source], top: Sequence[str], work: Path, env: Mapping[
             **env,
         },
     )
+    tree.clamp_times(work / "mnt", epoch)
     return work / "mnt"

@@ -18,6 +18,10 @@ class Inputs:
     bundled: list[elements.Source]
     site: list[elements.Source]
 
+    @property
+    def base_element(self) -> elements.Source:
+        return next(source for source in self.bundled if source.name == elements.BASE)
+
     @cached_property
     def build_id(self) -> str:
         ours = {source.name: source.sha256 for source in self.bundled}

@@ -8,23 +8,23 @@ from pathlib import Path
 from ..core import events, files, paths
 from ..profiles import catalog
 from ..profiles.guest import GuestManifest
-from . import cache, debian, disk, elements, images, kubernetes, tree
+from . import base, cache, disk, elements, images, kubernetes, tree
 from .inputs import Inputs, source_digests
 from .settings import BuildSettings
 
-_BASE_CODE = ("pipeline.py", "elements.py", "run-elements.sh", "tree.py")
+_BASE_CODE = ("base.py", "elements.py", "run-elements.sh", "tree.py")
 _KUBERNETES_CODE = ("kubernetes.py", "images.py", "oci.py", "programs.py", "conda.py")
 
 
 def keys(inputs: Inputs) -> dict[str, str]:
     """Each stage's key: the hash of its own inputs and of the keys before it."""
     code, lock = source_digests(), inputs.lock
-    element = next(source.sha256 for source in inputs.bundled if source.name == elements.BASE)
     packages = lock.model_dump(include={"debian", "epoch"})
-    base = tree.digest([packages, element, version("diskimage-builder"), [code[n] for n in _BASE_CODE]])
+    runner = [version("diskimage-builder"), *(code[name] for name in _BASE_CODE)]
+    installed = tree.digest([packages, inputs.base_element.sha256, runner])
     rest = lock.model_dump(exclude={"elements"})
-    prepared = tree.digest([base, rest, [code[name] for name in _KUBERNETES_CODE]])
-    return {"base": base, "kubernetes": prepared, "root": tree.digest([prepared, inputs.build_id])}
+    prepared = tree.digest([installed, rest, [code[name] for name in _KUBERNETES_CODE]])
+    return {"base": installed, "kubernetes": prepared, "root": tree.digest([prepared, inputs.build_id])}
 
 
 class Pipeline:
@@ -62,18 +62,12 @@ class Pipeline:
 
     def _install(self, work: Path, out: Path) -> None:
         with events.step("Install Debian's packages"):
-            for package, path in zip(
-                self.lock.debian, debian.fetch(self.lock.debian, self.settings), strict=True
-            ):
-                folder = work / "inputs/debs" / ("essential" if package.essential else "other")
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{package.name}.deb").symlink_to(path)
-            self._run_elements([elements.BASE], work, out, {})
+            base.install(self.lock, self.inputs.base_element, self.settings, work, out)
 
     def _prepare(self, work: Path, out: Path) -> None:
-        base = self.base / "tree"
+        root = self.base / "tree"
         with events.step("Assemble Kubernetes' images"):
-            kubernetes.prepare(self.lock, base, work, out, offline=self.settings.offline)
+            kubernetes.prepare(self.lock, root, work, out, offline=self.settings.offline)
 
     def _configure(self, work: Path, out: Path) -> None:
         (work / "inputs/base").symlink_to(self.base / "tree")
@@ -85,16 +79,13 @@ class Pipeline:
                 "OMNIA_PAUSE_IMAGE": manifest.images["pause"],
                 "OMNIA_ROOT_UUID": self._identity.uuid("root"),
             }
-            self._run_elements([elements.GUEST, *(each.name for each in self.inputs.site)], work, out, env)
+            ours, site = self.inputs.bundled, self.inputs.site
+            top = [elements.GUEST, *(each.name for each in site)]
+            elements.run([*ours, *site], top, work, self.lock.epoch, env).rename(out / "tree")
             (out / "tree/efi").rename(out / "esp")
             (out / "tree/efi").mkdir()
             (out / "tree/efi").chmod(0o700)
             tree.clamp_times(out, self.lock.epoch)
-
-    def _run_elements(self, top: list[str], work: Path, out: Path, env: dict[str, str]) -> None:
-        sources = [*self.inputs.bundled, *self.inputs.site]
-        built = elements.run(sources, top, work, {"SOURCE_DATE_EPOCH": str(self.lock.epoch), **env})
-        tree.clamp_times(built.rename(out / "tree"), self.lock.epoch)
 
     def _manifest(self) -> GuestManifest:
         profile = catalog.profile()
