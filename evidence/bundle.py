@@ -3,9 +3,11 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from ..core import files
 from ..core.findings import Failure, Finding, Stage
@@ -18,6 +20,8 @@ PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 LIMIT = 64 * MIB
 REFETCH = "Get the release again from its publisher, and check that you hold the right key."
+M = TypeVar("M", bound=BaseModel)
+_MALFORMED = (ValueError, KeyError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Statement:
     predicate_type: str
     subjects: Mapping[str, str]  # SHA-256 by name
     predicate: dict[str, Any]
+    key: str = field(default="", compare=False)  # the hint of the key that it was verified with
 
 
 def write(path: Path, statement: Statement, signer: Signer) -> None:
@@ -46,24 +51,42 @@ def write(path: Path, statement: Statement, signer: Signer) -> None:
     )
 
 
-def read(path: Path, predicate_type: str, trust: Trust, role: Role) -> Statement:
+def read(path: Path, predicate_type: str | tuple[str, ...], trust: Trust, role: Role) -> Statement:
     """The statement in a bundle. Nothing in it is parsed until its signature has passed."""
+    wanted = (predicate_type,) if isinstance(predicate_type, str) else predicate_type
     try:
-        envelope = json.loads(read_bytes(path, limit=LIMIT, stage=Stage.ARTIFACT))["dsseEnvelope"]
-        payload = base64.b64decode(envelope["payload"], validate=True)
-        (entry,) = envelope["signatures"]
-        signature = base64.b64decode(entry["sig"], validate=True)
-        if not any(key.signed(signature, _signed_bytes(payload)) for key in trust.keys(role)):
+        payload, signature, hint = _open(path)
+        key = next((key for key in trust.keys(role) if key.signed(signature, _signed_bytes(payload))), None)
+        if key is None:
             raise refusal(path, f"is not signed by a key trusted for the role {role}")
-        body = json.loads(payload)
-        if (envelope["payloadType"], body["_type"]) != (PAYLOAD_TYPE, STATEMENT_TYPE):
-            raise refusal(path, "does not hold an in-toto Statement")
-        if body["predicateType"] != predicate_type:
-            raise refusal(path, f"has the predicate type {body['predicateType']}, not {predicate_type}")
-        subjects = {subject["name"]: subject["digest"]["sha256"] for subject in body["subject"]}
-        return Statement(predicate_type, subjects, dict(body["predicate"]))
-    except (ValueError, KeyError, TypeError, RecursionError):
+        if hint != key.hint:
+            raise refusal(path, "names another key than the one that signed it")
+        statement = _statement(path, payload, key.hint)
+    except _MALFORMED:
         raise refusal(path, "is not a valid Sigstore bundle") from None
+    if statement.predicate_type not in wanted:
+        raise refusal(path, f"has the predicate type {statement.predicate_type}, not {wanted[0]}")
+    return statement
+
+
+def read_unverified(path: Path) -> Statement:
+    """What a bundle says, whoever signed it. Never decide anything by it."""
+    try:
+        return _statement(path, _open(path)[0], "")
+    except _MALFORMED:
+        raise refusal(path, "is not a valid Sigstore bundle") from None
+
+
+def parse(path: Path, content: object, model: type[M]) -> M:
+    """A bundle's predicate, or a part of it, as a model."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "predicate"
+        message = f"{path} holds no valid {model.__name__.lower()}: {place}: {first['msg']}."
+        fix = "Upgrade omnia-guest if a newer version wrote it."
+        raise Failure(Finding(Stage.ARTIFACT, message, fix, field=path.name, file=str(path))) from None
 
 
 def problem(path: Path, what: str) -> Finding:
@@ -72,6 +95,34 @@ def problem(path: Path, what: str) -> Finding:
 
 def refusal(path: Path, what: str) -> Failure:
     return Failure(problem(path, what))
+
+
+def _open(path: Path) -> tuple[bytes, bytes, str]:
+    """The payload, its signature and the key's hint."""
+    whole = json.loads(read_bytes(path, limit=LIMIT, stage=Stage.ARTIFACT))
+    envelope = whole["dsseEnvelope"]
+    if (whole["mediaType"], envelope["payloadType"]) != (MEDIA_TYPE, PAYLOAD_TYPE):
+        raise ValueError("another media type")
+    (entry,) = envelope["signatures"]
+    hint = whole["verificationMaterial"]["publicKey"]["hint"]
+    return _decode(envelope["payload"]), _decode(entry["sig"]), hint
+
+
+def _decode(text: str) -> bytes:
+    data = base64.b64decode(text, validate=True)
+    if base64.b64encode(data[-(len(data) % 3 or 3) :]).decode() != text[-4:]:
+        raise ValueError("the spare bits of its last letter were changed")
+    return data
+
+
+def _statement(path: Path, payload: bytes, key: str) -> Statement:
+    body = json.loads(payload)
+    if body["_type"] != STATEMENT_TYPE:
+        raise refusal(path, "does not hold an in-toto Statement")
+    subjects = {str(each["name"]): str(each["digest"]["sha256"]) for each in body["subject"]}
+    if len(subjects) != len(body["subject"]):
+        raise refusal(path, "names one file twice")
+    return Statement(body["predicateType"], subjects, dict(body["predicate"]), key)
 
 
 def _signed_bytes(payload: bytes) -> bytes:

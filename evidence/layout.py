@@ -8,15 +8,27 @@ from ..core.findings import Failure, Finding, Stage
 
 PROVENANCE = "evidence/provenance.sigstore.json"
 RELEASE = "evidence/release.sigstore.json"
+SBOM = "evidence/sbom.sigstore.json"
+LICENCES = "evidence/licences.sigstore.json"
+VULNERABILITIES = "evidence/vulnerabilities.sigstore.json"
+CYCLONEDX = "evidence/sbom.cdx.json"
+SPDX = "evidence/sbom.spdx.json"
+COMPONENTS = "evidence/components.json"
+NOTICES = "evidence/NOTICES.txt"
+INSPECTION = "evidence/inspection.json"
+IN_TOTO_LAYOUT = "evidence/root.layout"
+EVIDENCE = "evidence"
+REPORT = "report.html"
 CHECKSUMS = "SHA256SUMS"
 SEED = "seed.iso"
 LOCK = "lock.json"
 PROFILES = "profiles"
 RECORDS = "records"
+VERSION = r"[0-9A-Za-z][0-9A-Za-z.+_-]{0,79}"
 
 
 def release_name(version: str) -> str:
-    if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z.+_-]{0,79}", version):
+    if not re.fullmatch(VERSION, version):
         fix = "Use up to 80 letters, digits, dots, hyphens and plus signs, as in 1.2.0."
         raise Failure(Finding(Stage.INPUT, f"{version!r} cannot name a release.", fix, field="version"))
     return f"omnia-guest-{version}"
@@ -28,6 +40,18 @@ def qcow2(version: str) -> str:
 
 def raw(version: str) -> str:
     return f"{release_name(version)}.raw.zst"
+
+
+def is_disk(name: str) -> bool:
+    return "/" not in name and name.endswith((".qcow2", ".raw.zst"))
+
+
+def group_file(name: str) -> str:
+    return f"{PROFILES}/groups/{name}.yml"
+
+
+def approval_bundle(group: str, role: str) -> str:
+    return f"evidence/approval-{group}-{role}.sigstore.json"
 
 
 def profile_file(name: str) -> str:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from . import bundle, layout
+from pydantic import AliasPath, BaseModel, ConfigDict, Field
+
+from . import bundle, chain, layout
 from .keys import Signer
+from .trust import Trust
 
 PREDICATE_TYPE = "https://slsa.dev/provenance/v1"
 BUILD_TYPE = "urn:omnia-guest:build:v1"
@@ -29,6 +32,41 @@ class Build:
     inputs: list[Input]  # source commit, elements, profile, each package
     tools: dict[str, str]  # version by name
     parameters: dict[str, Any] = field(default_factory=dict)  # further build settings
+    stages: list[tuple[str, float]] = field(default_factory=list)  # names and seconds, for the report
+
+
+def _at(*keys: str, **more: Any) -> Any:
+    return Field(validation_alias=AliasPath(*keys), **more)
+
+
+_EXTERNAL = ("buildDefinition", "externalParameters")
+_INTERNAL = ("buildDefinition", "internalParameters")
+
+
+class Provenance(BaseModel):
+    """The parts of the predicate that we read back."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    version: Annotated[str, _at(*_EXTERNAL, "version", pattern=f"^{layout.VERSION}$")]
+    profile: Annotated[str, _at(*_EXTERNAL, "profile")]
+    kubernetes_version: Annotated[str, _at(*_EXTERNAL, "kubernetesVersion")]
+    build_id: Annotated[str, _at(*_INTERNAL, "buildId")]
+    development_key: Annotated[bool, _at(*_INTERNAL, "developmentKey")]
+    stages: Annotated[list[dict[str, Any]], _at(*_INTERNAL, "stages", default_factory=list)]
+    inputs: Annotated[list[dict[str, Any]], _at("buildDefinition", "resolvedDependencies")]
+    started: Annotated[datetime, _at("runDetails", "metadata", "startedOn")]
+    finished: Annotated[datetime, _at("runDetails", "metadata", "finishedOn")]
+
+    @property
+    def commit(self) -> str | None:
+        return next(
+            (each["digest"]["gitCommit"] for each in self.inputs if "gitCommit" in each["digest"]), None
+        )
+
+    @property
+    def dirty(self) -> bool:
+        return any(each.get("annotations", {}).get("dirty") for each in self.inputs)
 
 
 def write(candidate: Path, build: Build, signer: Signer) -> None:
@@ -42,7 +80,11 @@ def write(candidate: Path, build: Build, signer: Signer) -> None:
                 "profile": build.profile,
                 "kubernetesVersion": build.kubernetes_version,
             },
-            "internalParameters": {"buildId": build.build_id, "developmentKey": signer.development},
+            "internalParameters": {
+                "buildId": build.build_id,
+                "developmentKey": signer.development,
+                "stages": [{"name": name, "seconds": round(seconds, 1)} for name, seconds in build.stages],
+            },
             "resolvedDependencies": [
                 {key: value for key, value in vars(each).items() if value} for each in build.inputs
             ],
@@ -52,8 +94,16 @@ def write(candidate: Path, build: Build, signer: Signer) -> None:
             "metadata": {"startedOn": _stamp(build.started), "finishedOn": _stamp(datetime.now(UTC))},
         },
     }
-    statement = bundle.Statement(PREDICATE_TYPE, layout.digests(candidate), predicate)
-    bundle.write(candidate / layout.PROVENANCE, statement, signer)
+    # The scan stands on its own signature, so that a later one can replace it without a rebuild.
+    made = {name: sha for name, sha in layout.digests(candidate).items() if name != layout.VULNERABILITIES}
+    materials = {each.name: each.digest["sha256"] for each in build.inputs if "sha256" in each.digest}
+    made |= chain.link_build(candidate, layout.qcow2(build.version), materials, made, signer)
+    bundle.write(candidate / layout.PROVENANCE, bundle.Statement(PREDICATE_TYPE, made, predicate), signer)
+
+
+def read(path: Path, trust: Trust) -> tuple[bundle.Statement, Provenance]:
+    statement = bundle.read(path, PREDICATE_TYPE, trust, "build")
+    return statement, bundle.parse(path, statement.predicate, Provenance)
 
 
 def _stamp(moment: datetime) -> str:

@@ -1,16 +1,16 @@
 """Turn a qualified candidate into a release. It appears whole, by rename, or not at all."""
 
-import os
 import re
 import secrets
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from ..core import files
-from ..core.findings import Failure, Finding, Stage
+from ..core.findings import Failure, Finding, Stage, raise_on_errors
 from ..profiles.catalog import FIRST_GROUP
-from . import bundle, layout, verify
+from . import bundle, chain, grade, layout, profile_versions, report, verify
 from .keys import Signer
 from .trust import Trust
 
@@ -22,45 +22,89 @@ def development_version(base: str) -> str:
     return f"{base}-dev.{time.strftime('%Y%m%d%H%M%S', time.gmtime())}.{secrets.token_hex(2)}"
 
 
-def publish(candidate: Path, dist: Path, signer: Signer, trust: Trust) -> verify.Verified:
-    """The candidate is left as it was."""
-    checked = verify.verify_candidate(candidate, trust)
-    if not checked.qualifies(FIRST_GROUP):
-        message = f"The candidate has no qualified record for {FIRST_GROUP}."
-        raise Failure(Finding(Stage.ARTIFACT, message, "Run `omnia-release qualify` on it first."))
+def publish(
+    candidate: Path, dist: Path, signer: Signer, trust: Trust, *, production: bool = False
+) -> verify.Verified:
+    """The candidate is left as it was. With `production`, a lower grade is refused."""
+    trust.require(signer.public, "release")
+    checked = verify.verify_unpublished(candidate, trust)
+    development_key = checked.provenance.development_key or signer.development
+    checked = replace(checked, missing=grade.missing_for_production(checked, development_key=development_key))
+    _require_ready(checked, dist, production)
     final = dist / layout.release_name(checked.version)
     with files.lock(dist / ".lock", stage=Stage.ARTIFACT, timeout=600):
-        if final.exists():
-            fix = "Build under a new version: a release is never overwritten."
-            raise Failure(Finding(Stage.ARTIFACT, f"{final} exists already.", fix, field="version"))
+        raise_on_errors(name_taken(dist, checked.version))
+        raise_on_errors(profile_versions.judge(checked.profiles.values(), profile_versions.released(dist)))
         with files.staged(final) as folder:
-            shutil.copytree(checked.folder, folder, copy_function=_link_or_copy, dirs_exist_ok=True)
-            _seal(folder, checked, signer)
-            verify.verify_release(folder, trust)
+            # Copies, not links: booting the candidate's disk must not change the release.
+            shutil.copytree(checked.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            _seal(folder, checked, signer, trust)
+            chain.check(folder, signer.public)
+            published = verify.verify_release(folder, trust)
             for name in layout.file_names(folder):
                 files.sync(folder / name)
         files.point(dist / "latest", final.name)
         _prune(dist)
-        return verify.verify_release(final, trust, disks=False)
+    return replace(published, folder=final.resolve())
 
 
-def _seal(folder: Path, checked: verify.Verified, signer: Signer) -> None:
-    digests = {
-        name: checked.digests.get(name) or files.sha256(folder / name) for name in layout.file_names(folder)
-    }
-    files.write(folder / layout.CHECKSUMS, "".join(f"{sha}  {name}\n" for name, sha in digests.items()))
-    digests[layout.CHECKSUMS] = files.sha256(folder / layout.CHECKSUMS)
-    predicate = {"purl": f"pkg:generic/omnia-guest@{checked.version}", "releaseId": checked.version}
-    bundle.write(
-        folder / layout.RELEASE, bundle.Statement(verify.RELEASE_PREDICATE, digests, predicate), signer
+def name_taken(dist: Path, version: str) -> list[Finding]:
+    final = dist / layout.release_name(version)
+    fix = "Build under a new version: a release is never overwritten."
+    return (
+        [Finding(Stage.ARTIFACT, f"{final} exists already.", fix, field="version")] if final.exists() else []
     )
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+def lacking(needs: list[str], fix: str) -> list[Finding]:
+    return [
+        Finding(Stage.ARTIFACT, f"Production grade needs {need}.", fix, field="grade", expected="production")
+        for need in needs
+    ]
+
+
+def _require_ready(checked: verify.Verified, dist: Path, production: bool) -> None:
+    def refuse(message: str, fix: str) -> Failure:
+        return Failure(Finding(Stage.ARTIFACT, message, fix))
+
+    if dist.resolve().is_relative_to(checked.folder):
+        raise refuse(f"{dist} lies inside the candidate.", "Choose a --dist outside it.")
+    for disk in (checked.qcow2, checked.raw):
+        if disk.name in checked.digests and disk.name not in checked.checked_disks:
+            raise bundle.refusal(disk, "is missing")
+    if not checked.qualifies(FIRST_GROUP):
+        message = f"The candidate has no qualified record for {FIRST_GROUP}."
+        raise refuse(message, "Run `omnia-release qualify` on it first.")
+    if checked.unchecked_approvals:
+        message = f"No trusted key can check {', '.join(checked.unchecked_approvals)}."
+        raise refuse(message, "Give --trust with keys for the roles product and validation.")
+    if production and checked.missing:
+        fix = "Supply it, or publish at development grade by leaving out --grade."
+        raise Failure(*lacking(checked.missing, fix), data={"missing": checked.missing})
+
+
+def _seal(folder: Path, checked: verify.Verified, signer: Signer, trust: Trust) -> None:
+    """Each file covers only what was written before it."""
+
+    def digests() -> dict[str, str]:
+        # What was verified keeps its signed digest, so a file changed during the copy fails the last check.
+        names = layout.file_names(folder)
+        return {name: checked.digests.get(name) or files.sha256(folder / name) for name in names}
+
+    taken = digests()
+    record = min(checked.passed(FIRST_GROUP), key=lambda each: each.platform != "libvirt")
+    chain.write_layout(folder, checked.version, record.name, trust, signer)
+    files.write(folder / layout.REPORT, report.render(checked))
+    files.write(folder / layout.CHECKSUMS, "".join(f"{sha}  {name}\n" for name, sha in digests().items()))
+    made = digests()
+    made |= chain.link(folder, layout.EVIDENCE, "publish", taken, made, signer)
+    predicate = {
+        "purl": f"pkg:generic/omnia-guest@{checked.version}",
+        "releaseId": checked.version,
+        "publishedOn": checked.judged_at.isoformat(),
+        "developmentKey": signer.development,
+    }
+    bundle.write(folder / layout.RELEASE, bundle.Statement(verify.RELEASE_PREDICATE, made, predicate), signer)
 
 
 def _prune(dist: Path) -> None:

@@ -1,5 +1,6 @@
 """A qualification record: what really ran, on which disk, and how it ended."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -8,10 +9,12 @@ from pydantic import Field, model_validator
 
 from ..core import files
 from ..core.documents import Model
-from . import bundle, layout
+from . import bundle, chain, layout
 from .keys import Signer
+from .trust import Trust
 
 PREDICATE_TYPE = "urn:omnia-guest:record:v1"
+DISK = "disk"  # the subject that stands for the qcow2
 Verdict = Literal["qualified", "failed", "unsupported", "not-run", "look-alike"]
 
 
@@ -21,6 +24,7 @@ class Check(Model):
     result: Literal["passed", "failed", "skipped"]
     node: str | None = None
     detail: str = ""
+    criteria: list[str] = Field(default_factory=list)  # the acceptance criteria it shows, as AC-005
 
 
 class Scenario(Model):
@@ -53,6 +57,7 @@ class Record(Model):
     statements: list[str]  # the group's
     started: datetime
     seconds: float = 0
+    replay_of: str | None = None  # in a replay, the SHA-256 of the first record's bundle
 
     @property
     def name(self) -> str:
@@ -76,7 +81,29 @@ def write(candidate: Path, record: Record, signer: Signer) -> None:
     home = folder(candidate, record)
     content = record.model_dump(mode="json")
     files.write_json(home / "record.json", content)
-    subjects = {"disk": record.disk_sha256}
-    subjects |= {f"{layout.RECORDS}/{record.name}/{name}": sha for name, sha in layout.digests(home).items()}
-    statement = bundle.Statement(PREDICATE_TYPE, subjects, content)
+    for stale in home.glob("qualify.*.link"):
+        stale.unlink()
+    made = {f"{layout.RECORDS}/{record.name}/{name}": sha for name, sha in layout.digests(home).items()}
+    for disk in candidate.glob("*.qcow2"):  # a supplement has none, and is no step of the release
+        within = f"{layout.RECORDS}/{record.name}"
+        made |= chain.link(candidate, within, "qualify", {disk.name: record.disk_sha256}, made, signer)
+    statement = bundle.Statement(PREDICATE_TYPE, {DISK: record.disk_sha256, **made}, content)
     bundle.write(candidate / layout.record_bundle(record.name), statement, signer)
+
+
+def read(
+    path: Path, trust: Trust, disk_sha256: str, built: Mapping[str, str]
+) -> tuple[Record, dict[str, str]]:
+    """A record of this disk and of a profile among the `built` files, and the files that it signs for."""
+    statement = bundle.read(path, PREDICATE_TYPE, trust, "qualify")
+    found = bundle.parse(path, statement.predicate, Record)
+    if {found.disk_sha256, statement.subjects.get(DISK)} != {disk_sha256}:
+        raise bundle.refusal(path, "is the record of another disk")
+    if found.profile_sha256 != built.get(layout.profile_file(found.profile)):
+        raise bundle.refusal(path, "is the record of another profile")
+    if path.name != Path(layout.record_bundle(found.name)).name:
+        raise bundle.refusal(path, f"holds the record {found.name}")
+    signed = {name: sha for name, sha in statement.subjects.items() if name != DISK}
+    if foreign := [name for name in signed if not name.startswith(f"{layout.RECORDS}/{found.name}/")]:
+        raise bundle.refusal(path, f"signs for {foreign[0]}, which is outside its record")
+    return found, signed

@@ -28,6 +28,13 @@ class Trust:
     def keys(self, role: Role) -> list[PublicKey]:
         return self.roles.get(role, [])
 
+    def require(self, key: PublicKey, role: Role) -> None:
+        """Refuse to sign what nobody could verify."""
+        if key.hint not in {each.hint for each in self.keys(role)}:
+            message = f"The signing key is not trusted for the role {role}."
+            fix = "Sign with a key that the trust file gives that role."
+            raise Failure(Finding(Stage.ARTIFACT, message, fix, field="key", expected=role))
+
 
 def load_trust(*, key: Path | None, trust: Path | None) -> Trust:
     if key and not trust:

@@ -1,142 +1,172 @@
 """Verify a release or a candidate offline: signatures first, then content."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from ..core import files
 from ..core.findings import Failure, Finding, Stage, raise_on_errors
 from ..profiles import catalog
-from ..profiles.model import Group, Profile
-from . import bundle, grade, layout, provenance, record
-from .record import Record
+from . import approval, bundle, grade, layout, licences, provenance, record, vulnerabilities
+from .integrity import Claim, Folder
 from .trust import Trust
+from .verified import Verified as Verified
 
 RELEASE_PREDICATE = "https://in-toto.io/attestation/release/v0.1"
+SBOM_PREDICATE = "https://cyclonedx.org/bom"
 
 
-@dataclass(frozen=True)
-class Verified:
-    folder: Path
-    candidate: bool
-    version: str
-    build_id: str
-    kubernetes_version: str
-    profile: Profile  # the one the disk was built for
-    profiles: dict[str, Profile]
-    groups: dict[str, Group]
-    digests: Mapping[str, str]  # SHA-256 by file name, as signed
-    records: list[Record]
-    missing: list[str]  # what keeps it from production grade
+class Release(BaseModel):
+    """What we add to the standard release predicate."""
 
-    @property
-    def grade(self) -> str:
-        return "development" if self.missing else "production"
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
-    @property
-    def qcow2(self) -> Path:
-        return self.folder / layout.qcow2(self.version)
-
-    @property
-    def raw(self) -> Path:
-        return self.folder / layout.raw(self.version)
-
-    @property
-    def disk_sha256(self) -> str:
-        return self.digests[self.qcow2.name]
-
-    def qualifies(self, group: str) -> bool:
-        return any(each.group == group and each.verdict == "qualified" for each in self.records)
+    published: AwareDatetime | None = Field(None, alias="publishedOn")
+    development_key: bool = Field(False, alias="developmentKey")
 
 
 def verify_release(folder: Path, trust: Trust, *, disks: bool = True) -> Verified:
     """With `disks` off, the disk files are neither needed nor read."""
-    folder = _existing(folder)
-    release = bundle.read(folder / layout.RELEASE, RELEASE_PREDICATE, trust, "release")
-    return _verify(folder, trust, release, disks)
+    with Folder(folder) as held:
+        path = held.plain(layout.RELEASE)
+        statement = bundle.read(path, RELEASE_PREDICATE, trust, "release")
+        claims = _needed(statement.subjects.items(), held, disks)
+        held.start(name for name, _ in claims)
+        added = held.added({*statement.subjects, layout.RELEASE})
+        # The disks are hashed while the other statements are read, unless something is wrong already.
+        if added or held.changed(claim for claim in claims if not layout.is_disk(claim[0])):
+            raise Failure(*added, *held.changed(claims))
+        release = bundle.parse(path, statement.predicate, Release)
+        return _verify(held, trust, disks, list(statement.subjects.items()), release)
 
 
 def verify_candidate(folder: Path, trust: Trust, *, disks: bool = True) -> Verified:
-    """Verify the provenance, and the records that the candidate has so far."""
-    return _verify(_existing(folder), trust, None, disks)
+    """Verify the provenance, and all that was signed since. A published folder is verified as a release."""
+    if (folder / layout.RELEASE).exists():
+        return verify_release(folder, trust, disks=disks)
+    with Folder(folder, "candidate") as held:
+        return _verify(held, trust, disks, [], None)
 
 
-def _existing(folder: Path) -> Path:
-    if not folder.is_dir():
-        fix = "Name the release's folder, such as dist/latest."
-        raise Failure(Finding(Stage.ARTIFACT, f"There is no release at {folder}.", fix, file=str(folder)))
-    # Resolved once, so that a publish that moves `latest` cannot mix two releases.
-    return folder.resolve()
+def verify_unpublished(folder: Path, trust: Trust, *, disks: bool = True) -> Verified:
+    """For commands that add to a candidate."""
+    if (folder / layout.RELEASE).exists():
+        message = f"{folder} is a published release, which never changes."
+        raise Failure(Finding(Stage.ARTIFACT, message, "Name a candidate's folder.", file=str(folder)))
+    return verify_candidate(folder, trust, disks=disks)
 
 
-def _verify(folder: Path, trust: Trust, release: bundle.Statement | None, disks: bool) -> Verified:
-    built = bundle.read(folder / layout.PROVENANCE, provenance.PREDICATE_TYPE, trust, "build")
-    settings = built.predicate["buildDefinition"]["externalParameters"]
-    internal = built.predicate["buildDefinition"]["internalParameters"]
-    version = settings["version"]
-    claims = list(built.subjects.items())
-    records = []
-    for path in sorted(folder.glob(layout.record_bundle("*"))):
-        statement = bundle.read(path, record.PREDICATE_TYPE, trust, "qualify")
-        records.append(_record_of(path, statement, built, version))
-        claims += [(name, sha) for name, sha in statement.subjects.items() if name != "disk"]
+def verify_disk(path: Path, release: Verified) -> str:
+    """The name that a lone disk file has in the release, whatever it is called now."""
+    if not (path.is_file() or path.is_block_device()):
+        raise bundle.refusal(path, "is not a disk file" if path.exists() else "is missing")
+    try:
+        digest = files.sha256(path)
+    except OSError as error:
+        raise bundle.refusal(path, f"cannot be read: {error.strerror}") from None
+    for name in (release.qcow2.name, release.raw.name):
+        if release.digests.get(name) == digest:
+            return name
+    message = f"{path} is neither {release.qcow2.name} nor {release.raw.name}."
+    fix = "Copy the disk again. One that was booted, resized, converted or unpacked has another digest."
+    raise Failure(Finding(Stage.ARTIFACT, message, fix, field=path.name, found=digest, file=str(path)))
 
-    present = layout.file_names(folder)
-    if release:
-        claims += release.subjects.items()
-        covered = {*release.subjects, layout.RELEASE}
-    else:
-        bundles = {layout.PROVENANCE, *(layout.record_bundle(each.name) for each in records)}
-        covered = {name for name, _ in claims} | bundles
-    added = [
-        bundle.problem(folder / name, "is not part of the release") for name in present if name not in covered
-    ]
-    disk_names = {layout.qcow2(version), layout.raw(version)}
-    # A site may hold only one of the disk formats.
-    optional = (disk_names - set(present) if disk_names & set(present) else set()) if disks else disk_names
-    raise_on_errors(
-        added + _changed(folder, [claim for claim in claims if claim[0] not in optional], present)
-    )
 
-    profiles, groups = catalog.read_exported(folder / layout.PROFILES)
-    return Verified(
-        folder=folder,
+def _verify(
+    held: Folder, trust: Trust, disks: bool, claims: list[Claim], release: Release | None
+) -> Verified:
+    built, build = provenance.read(held.plain(layout.PROVENANCE), trust)
+    disk = layout.qcow2(build.version)
+    for name in (disk, layout.profile_file(build.profile)):
+        if name not in built.subjects:
+            raise bundle.refusal(held.path / layout.PROVENANCE, f"does not cover {name}")
+    claims = [*claims, *built.subjects.items()]
+    held.start(name for name, _ in _needed(claims, held, disks))
+
+    records, bundles = [], {}
+    for name in held.matching(layout.record_bundle("*")):
+        found, signed = record.read(held.plain(name), trust, built.subjects[disk], built.subjects)
+        records.append(found)
+        claims += signed.items()
+        bundles[name] = files.sha256(held.path / name)
+    digests = dict(claims) | bundles
+
+    approvals, unchecked = [], []
+    for name in held.matching(layout.approval_bundle("*", "*")):
+        path, role = held.plain(name), approval.role_of(name)
+        if role is None:
+            raise bundle.refusal(path, "is the approval of no known role")
+        if trust.keys(role):
+            about = approval.read(
+                path, role, trust, digests, disk=disk, profile=build.profile, records=records
+            )
+            approvals.append(about)
+        else:
+            unchecked.append(name)
+    scan, entitlement = _contents(held, trust, {disk: built.subjects[disk]})
+
+    self_signed = {
+        layout.PROVENANCE,
+        layout.VULNERABILITIES,
+        *held.matching(layout.approval_bundle("*", "*")),
+    }
+    needed = _needed(claims, held, disks)
+    raise_on_errors(([] if release else held.added({*digests, *self_signed})) + held.changed(needed))
+
+    profiles, groups = catalog.read_exported(held.path / layout.PROFILES)
+    if build.profile not in profiles:
+        raise bundle.refusal(held.path / layout.profile_file(build.profile), "holds another profile")
+    verified = Verified(
+        folder=held.path,
         candidate=release is None,
-        version=version,
-        build_id=internal["buildId"],
-        kubernetes_version=settings["kubernetesVersion"],
-        profile=profiles[settings["profile"]],
+        version=build.version,
+        build_id=build.build_id,
+        kubernetes_version=build.kubernetes_version,
+        profile=profiles[build.profile],
         profiles=profiles,
         groups=groups,
-        digests=dict(claims),
+        digests=digests,
         records=records,
-        missing=grade.missing_for_production(records, development_key=internal["developmentKey"]),
+        missing=[],
+        provenance=build,
+        judged_at=(release and release.published) or datetime.now(UTC),
+        scan=scan,
+        entitlement=entitlement,
+        approvals=approvals,
+        unchecked_approvals=unchecked,
+        checked_disks=sorted({name for name, _ in needed if layout.is_disk(name)}),
     )
+    development_key = build.development_key or bool(release and release.development_key)
+    return replace(verified, missing=grade.missing_for_production(verified, development_key=development_key))
 
 
-def _record_of(path: Path, statement: bundle.Statement, built: bundle.Statement, version: str) -> Record:
-    try:
-        found = Record.model_validate(statement.predicate)
-    except ValidationError:
-        raise bundle.refusal(path, "holds no valid record") from None
-    if found.disk_sha256 != built.subjects[layout.qcow2(version)]:
-        raise bundle.refusal(path, "is the record of another disk")
-    if found.profile_sha256 != built.subjects.get(layout.profile_file(found.profile)):
-        raise bundle.refusal(path, "is the record of another profile")
-    return found
+def _contents(
+    held: Folder, trust: Trust, disk: dict[str, str]
+) -> tuple[vulnerabilities.Scan | None, licences.Entitlement | None]:
+    """The statements about what the disk holds. One that was never made lowers the grade."""
+    statements, scan, entitlement = {}, None, None
+    if layout.SBOM in held.names:
+        statements[layout.SBOM] = bundle.read(held.plain(layout.SBOM), SBOM_PREDICATE, trust, "build")
+    if layout.LICENCES in held.names:
+        path = held.plain(layout.LICENCES)
+        statements[layout.LICENCES] = bundle.read(path, licences.PREDICATE_TYPE, trust, "build")
+        entitlement = bundle.parse(path, statements[layout.LICENCES].predicate, licences.Entitlement)
+    if layout.VULNERABILITIES in held.names:
+        statements[layout.VULNERABILITIES], scan = vulnerabilities.read(
+            held.plain(layout.VULNERABILITIES), trust
+        )
+    for name, statement in statements.items():
+        if statement.subjects != disk:
+            raise bundle.refusal(held.path / name, "is about another disk")
+    return scan, entitlement
 
 
-def _changed(folder: Path, claims: list[tuple[str, str]], present: list[str]) -> list[Finding]:
-    """Only names found by listing the folder are opened, so no signed path can lead out of it."""
-    findings = []
-    for name in sorted({name for name, _ in claims}):
-        path = folder / name
-        if name not in present:
-            findings.append(bundle.problem(path, "is missing"))
-        elif path.is_symlink() or not path.is_file():
-            findings.append(bundle.problem(path, "is not a plain file"))
-        elif {files.sha256(path)} != {sha for claimed, sha in claims if claimed == name}:
-            findings.append(bundle.problem(path, "differs from what was signed"))
-    return findings
+def _needed(claims: Iterable[Claim], held: Folder, disks: bool) -> list[Claim]:
+    """A site may hold only one of the disk formats."""
+    listed = list(claims)
+    signed = {name for name, _ in listed if layout.is_disk(name)}
+    wanted = (signed & held.names or signed) if disks else set()
+    return [(name, sha) for name, sha in listed if name not in signed - wanted]

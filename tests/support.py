@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 from omnia_guest.core import files, logs
-from omnia_guest.evidence import keys, layout, provenance, publish, record
+from omnia_guest.evidence import bundle, keys, layout, provenance, publish, record
 from omnia_guest.evidence.trust import Trust
 from omnia_guest.profiles import catalog
 
@@ -39,12 +39,19 @@ def run_cli(program, *arguments):
     return Ran(code, out.getvalue(), err.getvalue())
 
 
-def make_candidate(folder, signer, version="1.0.0", build_id=BUILD_ID, kubernetes_version="1.34.3"):
-    """A candidate whose disks are a few bytes of text: good for evidence, not for booting."""
+def make_candidate(
+    folder, signer, version="1.0.0", build_id=BUILD_ID, kubernetes_version="1.34.3", fill=None
+):
+    """A candidate whose disks are a few bytes of text. `fill(folder)` may add files before it is signed."""
     for name in (layout.qcow2(version), layout.raw(version), layout.SEED):
         files.write(folder / name, f"stand-in for {name}\n")
     files.write_json(folder / layout.LOCK, {"format": 1})
+    files.write_json(
+        folder / layout.INSPECTION, {"disk_sha256": files.sha256(folder / layout.qcow2(version))}
+    )
     catalog.export(folder / layout.PROFILES)
+    if fill:
+        fill(folder)
     build = provenance.Build(
         version, build_id, catalog.DEFAULT_PROFILE, kubernetes_version, datetime.now(UTC), [], {}
     )
@@ -55,6 +62,7 @@ def make_candidate(folder, signer, version="1.0.0", build_id=BUILD_ID, kubernete
 def add_record(candidate, signer, **changes):
     profile, group = catalog.profile(), catalog.group()
     (disk,) = candidate.glob("*.qcow2")
+    built = bundle.read_unverified(candidate / layout.PROVENANCE).predicate
     values = {
         "platform": "libvirt",
         "profile": profile.name,
@@ -62,7 +70,7 @@ def add_record(candidate, signer, **changes):
         "profile_sha256": files.sha256(candidate / layout.profile_file(profile.name)),
         "group": group.name,
         "disk_sha256": files.sha256(disk),
-        "build_id": BUILD_ID,
+        "build_id": built["buildDefinition"]["internalParameters"]["buildId"],
         "verdict": "qualified",
         "suite": "smoke",
         "accelerator": "tcg",
@@ -82,6 +90,6 @@ def make_release(folder, version="1.0.0", **build):
     """Publish a development release under `folder`; return its path and the public key's."""
     signer = keys.development_signer(folder / "keys" / "release.key")
     candidate = make_candidate(folder / f"candidate-{version}", signer, version, **build)
-    add_record(candidate, signer, build_id=build.get("build_id", BUILD_ID))
+    add_record(candidate, signer)
     release = publish.publish(candidate, folder / "dist", signer, Trust.of_key(signer.public))
     return release.folder, folder / "keys" / "release.pub"

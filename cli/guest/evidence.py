@@ -5,21 +5,77 @@ from typing import Annotated
 
 import typer
 
-from ..common.app import Result, command, new_app
+from ..common.app import Result, Table, command, new_app
 from ..common.trust import PublicKeyOption, TrustOption
 
 app = new_app("")
 
 
-@command(app, "verify", "omnia-guest verify dist/latest --key release.pub")
+@command(
+    app,
+    "verify",
+    "omnia-guest verify dist/latest --key release.pub",
+    "omnia-guest verify dist/latest --trust trust.yml --disk /srv/images/guest.qcow2",
+)
 def verify(
     release: Annotated[Path, typer.Argument(help="The release's folder.")],
     key: PublicKeyOption = None,
     trust: TrustOption = None,
+    disk: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check this disk, and none in the folder.")
+    ] = None,
+    supplement: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Check later records too. Can be repeated.")
+    ] = None,
 ) -> Result:
     """Check a release's signatures and files, offline."""
+    from ...evidence import supplement as supplements
     from ...evidence.trust import load_trust
-    from ...evidence.verify import verify_release
-    from ..common.releases import describe
+    from ...evidence.verify import verify_disk, verify_release
+    from ..common.releases import describe, summarise
 
-    return describe(verify_release(release, load_trust(key=key, trust=trust)))
+    trusted = load_trust(key=key, trust=trust)
+    verified = verify_release(release, trusted, disks=disk is None)
+    result = describe(verified)
+    data, show = dict(result.data), list(result.show)
+    if disk:
+        name = verify_disk(disk, verified)
+        data |= {"disk": str(disk), "disks": [name]}
+        show.insert(1, f"{disk} is its {name}.")
+    if supplement:
+        later = [record for folder in supplement for record in supplements.verify(folder, verified, trusted)]
+        data["supplements"], table = summarise(later)
+        show += ["Supplements, which do not change the grade:", table]
+    return Result(data, result.findings, show)
+
+
+@command(app, "groups", "omnia-guest groups dist/latest --key release.pub", "omnia-guest groups")
+def groups(
+    release: Annotated[Path | None, typer.Argument(help="The release's folder.")] = None,
+    key: PublicKeyOption = None,
+    trust: TrustOption = None,
+) -> Result:
+    """List the functional groups that a release qualifies, and why."""
+    from dataclasses import asdict
+
+    from ...evidence.trust import load_trust
+    from ...evidence.verified import Standing
+    from ...evidence.verify import verify_release
+    from ...profiles import catalog
+
+    rule = f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation."
+    if release:
+        standings = verify_release(release, load_trust(key=key, trust=trust), disks=False).standings()
+    else:
+        needs = ["a release with a passed record: name its folder, with --key or --trust"]
+        standings = [Standing(path.stem, ["a bundled group file"], needs) for path in catalog.group_files()]
+    listed = [{**asdict(each), "qualified": each.accepted if release else None} for each in standings]
+    rows = [
+        [
+            each.group,
+            "yes" if each.accepted else "no" if release else "unknown",
+            f"lacks {'; '.join(each.missing)}" if each.missing else "; ".join(each.evidence),
+        ]
+        for each in standings
+    ]
+    return Result({"groups": listed}, show=[Table(["group", "qualified", "why"], rows), rule])

@@ -1,7 +1,8 @@
 """Commands that sign and publish."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,22 +15,69 @@ DEVELOPMENT_KEY = Path(".keys/release.key")
 Dist = Annotated[Path, typer.Option(help="The folder of releases.")]
 
 
-@command(app, "keygen", "omnia-release keygen release.key")
-def keygen(path: Annotated[Path, typer.Argument(help="The private key's file.")]) -> Result:
-    """Make a signing key, with its public half beside it as .pub."""
+class Grade(StrEnum):
+    DEVELOPMENT = "development"
+    PRODUCTION = "production"
+
+
+@command(app, "keygen", "omnia-release keygen release.key", "omnia-release keygen lab.key --no-passphrase")
+def keygen(
+    path: Annotated[Path, typer.Argument(help="The private key's file.")],
+    algorithm: Annotated[Literal["p256", "ed25519"], typer.Option(help="The kind of key.")] = "p256",
+    no_passphrase: Annotated[
+        bool, typer.Option("--no-passphrase", help="Leave the key unencrypted.")
+    ] = False,
+) -> Result:
+    """Make a signing key, with its public half beside it as .pub.
+
+    The key is encrypted with the passphrase in OMNIA_GUEST_PASSPHRASE, or with one typed at the prompt.
+    """
+    from ...core.findings import Finding, Severity, Stage
     from ...evidence import keys
 
-    keys.generate(path)
+    keys.require_unused(path)
+    passphrase = None if no_passphrase else keys.new_passphrase(path)
+    keys.generate(path, algorithm=algorithm, passphrase=passphrase)
     public = path.with_suffix(".pub")
-    return Result({"key": str(path), "public_key": str(public)}, show=[f"Wrote {path} and {public}."])
+    fix = f"To encrypt a key, set {keys.PASSPHRASE_VARIABLE} or make it at a terminal."
+    bare = Finding(Stage.INPUT, f"{path} is not encrypted.", fix, Severity.WARNING, field="passphrase")
+    data = {"key": str(path), "public_key": str(public), "encrypted": bool(passphrase)}
+    return Result(data, [] if passphrase or no_passphrase else [bare], [f"Wrote {path} and {public}."])
 
 
-@command(app, "publish", "omnia-release publish candidate --key release.key")
+@command(app, "approve", "omnia-release approve candidate --role product --key product.key --trust trust.yml")
+def approve(
+    candidate: Annotated[Path, typer.Argument(help="A qualified candidate. Its disks may be left out.")],
+    role: Annotated[Literal["product", "validation"], typer.Option(help="The role that approves.")],
+    key: Annotated[Path, typer.Option(help="That role's private key.")],
+    trust: Annotated[Path, typer.Option(help="A trust file that gives keys their roles.")],
+    group: Annotated[str | None, typer.Option(help="By default service_kube_control_plane.")] = None,
+    comment: Annotated[str, typer.Option(help="Signed with the approval.")] = "",
+) -> Result:
+    """Sign for a group: its file, its records, the disk and the profile."""
+    from ...evidence import approve, keys
+    from ...evidence.trust import load_trust
+    from ...profiles.catalog import FIRST_GROUP
+    from ..common.releases import describe
+
+    group, trusted = group or FIRST_GROUP, load_trust(key=None, trust=trust)
+    result = describe(approve.approve(candidate, group, role, keys.load_signer(key), trusted, comment))
+    show = [f"Approved {group} for the role {role}.", *result.show]
+    return Result(result.data | {"role": role, "group": group}, result.findings, show)
+
+
+@command(
+    app,
+    "publish",
+    "omnia-release publish candidate --key release.key",
+    "omnia-release publish candidate --key release.key --trust trust.yml --grade production",
+)
 def publish(
     candidate: Annotated[Path, typer.Argument(help="A qualified candidate.")],
     key: Annotated[Path, typer.Option(help="The private key that signs the release.")],
     trust: TrustOption = None,
     dist: Dist = Path("dist"),
+    grade: Annotated[Grade, typer.Option(help="Refuse if the evidence earns less.")] = Grade.DEVELOPMENT,
 ) -> Result:
     """Sign a qualified candidate and make it the latest release. Nothing is rebuilt."""
     from ...evidence import keys, publish
@@ -38,7 +86,7 @@ def publish(
 
     signer = keys.load_signer(key)
     trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
-    return describe(publish.publish(candidate, dist, signer, trusted))
+    return describe(publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION))
 
 
 @command(app, "run", "omnia-release run --suite smoke")

@@ -1,0 +1,100 @@
+"""`report.html`: one offline page about a release. It has no script, and every value is escaped."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from ...core.text import printable
+from ...profiles.catalog import FIRST_GROUP
+from .. import layout
+from ..record import Record
+from ..verified import Verified
+from ..vulnerabilities import SEVERITIES, Vulnerability, database_needs
+from . import criteria, timeline
+
+MOST_ROWS = 100  # the signed statements hold the rest
+_STATES = {"qualified": "good", "passed": "good", "failed": "bad", "unsupported": "partial"}
+
+
+def render(release: Verified) -> str:
+    scan, at = release.scan, release.judged_at
+    findings = (scan and scan.findings) or []
+    blocking = scan.blocking(at) if scan else []
+    stopping = {(each.id, each.package) for each in blocking}
+
+    def urgency(each: Vulnerability) -> tuple[bool, bool, float, str]:
+        return (each.id, each.package) not in stopping, not each.waived(at), -(each.score or 0), each.id
+
+    # A CVE counts once, at its worst.
+    worst = {each.id: each.severity for each in sorted(findings, key=lambda f: SEVERITIES.index(f.severity))}
+    licences = release.entitlement.licences if release.entitlement else {}
+    return _template().render(
+        release=release,
+        layout=layout,
+        first_group=FIRST_GROUP,
+        weak_database=bool(scan and database_needs(scan.databases, at)),
+        most_rows=MOST_ROWS,
+        criteria=criteria.judge(release),
+        anchor=criteria.anchor,
+        spans=timeline.spans(release),
+        platforms=_platforms(release),
+        sizes={name: (release.folder / name).stat().st_size for name in release.checked_disks},
+        findings=sorted(findings, key=urgency),
+        blocking=len({each.id for each in blocking}),
+        stopping=stopping,
+        waived=len({each.id for each in findings if each.waived(at)}),
+        severities=Counter(worst.values()),
+        common_licences=_commonest(licences),
+    )
+
+
+def _platforms(release: Verified) -> list[tuple[str, Record | None]]:
+    """A row for each record, and one for each known platform that has none."""
+    titles = {"libvirt": "libvirt", "proxmox": "Proxmox VE"}
+    rows: list[tuple[str, Record | None]] = []
+    for name in dict.fromkeys([*titles, *(each.platform for each in release.records)]):
+        records = [each for each in release.records if each.platform == name]
+        rows += [(titles.get(name, name), each) for each in records] or [(titles[name], None)]
+    return rows
+
+
+def _commonest(licences: dict[str, str]) -> list[tuple[str, int]]:
+    words = (set(text.replace("(", " ").replace(")", " ").split()) for text in licences.values())
+    counts = Counter(word for each in words for word in sorted(each - {"AND", "OR", "WITH", "NOASSERTION"}))
+    return counts.most_common(10)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def _moment(when: datetime) -> str:
+    return when.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _visible(value: object) -> object:
+    """A guest's control characters must not reorder or hide the text around them."""
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    environment.filters |= {
+        "duration": _duration,
+        "moment": _moment,
+        "count": "{:,}".format,
+        "megabytes": lambda size: f"{size / 1e6:,.0f} MB",
+        "state": lambda verdict: _STATES.get(verdict, "none"),
+    }
+    return environment.get_template("page.html.j2")
