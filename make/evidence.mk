@@ -1,0 +1,3 @@
+.PHONY: schemas
+schemas: setup
+	$(BIN)/python schemas/generate.py

@@ -1,0 +1,33 @@
+# Every format that we define, and its model. `make schemas` writes NAME.vVERSION.json for each.
+# The command line's `output` is in generate.py.
+
+# builder
+inspection: builder.inspection:Result
+lock: builder.lock:Lock
+stage-receipt: builder.cache:Receipt
+
+# evidence
+approval: evidence.approval:Approval
+components: evidence.components:Components
+licences: evidence.licences:Entitlement
+record: evidence.record:Record
+trust: evidence.trust:TrustFile
+vulnerabilities: evidence.vulnerabilities:Scan
+
+# inventory and seed
+seed-identity: seed.nodes:Identity
+site: inventory.site:Site
+
+# configure
+node-claim: configure.observed:Claim
+
+# profiles
+group: profiles.model:Group
+guest-manifest: profiles.guest:GuestManifest
+profile: profiles.model:Profile
+
+# qualify
+lab-ledger: qualify.labs:Ledger
+lab-plan: qualify.plan:Plan
+
+# rollout
