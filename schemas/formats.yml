@@ -24,6 +24,7 @@ node-claim: configure.observed:Claim
 # profiles
 group: profiles.model:Group
 guest-manifest: profiles.guest:GuestManifest
+platform: profiles.platforms:Platform
 profile: profiles.model:Profile
 
 # qualify
