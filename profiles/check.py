@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..core.findings import Finding, Severity, Stage
+from .describe import words
 from .facts import HardwareFacts
 from .model import Profile, Sizes
 
@@ -31,7 +32,7 @@ def check(facts: HardwareFacts, profile: Profile, sizes: Sizes | None, node: str
         findings.append(
             Finding(
                 Stage.PROFILE,
-                f"{verdict.field} is {_words(found, 'and')}, but must be {_words(verdict.expected, 'or')}.",
+                f"{verdict.field} is {words(found, 'and')}, but must be {words(verdict.expected, 'or')}.",
                 verdict.fix,
                 Severity.WARNING if unknown and facts.source != "guest" else Severity.ERROR,
                 node=node,
@@ -63,7 +64,7 @@ def _hardware(facts: HardwareFacts, profile: Profile) -> Iterator[Verdict]:
 
     allowed, nics = profile.controllers.nic, facts.nic_models
     passed = None if nics is None else bool(nics) and set(nics) <= set(allowed)
-    fix = f"Give the VM at least one NIC, and only of the model {_words(allowed, 'or')}."
+    fix = f"Give the VM at least one NIC, and only of the model {words(allowed, 'or')}."
     yield Verdict("nic_models", allowed, nics, passed, fix)
 
     lacking = [flag for flag in profile.cpu.flags if flag not in (facts.cpu_flags or [])]
@@ -110,15 +111,9 @@ def _sizes(facts: HardwareFacts, sizes: Sizes) -> Iterator[Verdict]:
 
 def _one_of(field: str, found: object, allowed: Sequence[object], remedy: str) -> Verdict:
     passed = None if found is None else found in allowed
-    return Verdict(field, allowed, found, passed, f"{remedy} {_words(allowed, 'or')}.")
+    return Verdict(field, allowed, found, passed, f"{remedy} {words(allowed, 'or')}.")
 
 
 def _at_least(field: str, found: float | None, least: int, unit: str, share: float = 1) -> Verdict:
     passed = None if found is None else found >= least * share
     return Verdict(field, f"at least {least}", found, passed, f"Give the VM at least {least} {unit}.")
-
-
-def _words(value: object, joiner: str) -> str:
-    if isinstance(value, list):
-        return f" {joiner} ".join(_words(item, joiner) for item in value) or "none"
-    return ("on" if value else "off") if isinstance(value, bool) else str(value)
