@@ -8,7 +8,7 @@ from ..core.findings import Failure, Finding, Severity, Stage
 from ..evidence import grade
 from ..evidence.trust import load_trust
 from ..evidence.verify import Verified, verify_candidate, verify_release
-from ..inventory.site import Site
+from ..inventory.site import ReleaseSettings
 from ..profiles.catalog import FIRST_GROUP
 from ..profiles.model import Group
 
@@ -28,7 +28,7 @@ class Admitted:
 
 
 def admit(
-    site: Site,
+    site: ReleaseSettings,
     *,
     group: str = FIRST_GROUP,
     candidate: Path | None = None,
@@ -52,7 +52,7 @@ def admit(
         releases = [verify_release(folder, trust, disks=disks) for folder in site.release]
     for release in releases:
         _require_group(release, group)
-    releases = [_with_profile(release, getattr(site, "profile", None), group) for release in releases]
+    releases = [_with_profile(release, site.profile, group) for release in releases]
     warnings = [each for release in releases for each in _grade(release, allow_development)]
     warnings += [each for release in releases for each in grade.ageing(release, datetime.now(UTC))]
     return Admitted(releases, releases[0].groups[group], warnings)

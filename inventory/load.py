@@ -1,25 +1,90 @@
-"""Read site.yml, with the command line's flags laid over it."""
+"""Read a whole site, and report everything that is wrong with it at once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core import documents
-from ..core.findings import Finding
+from ..core.findings import Failure, Finding, raise_on_errors
+from . import roles
+from .places import capped
+from .rows import Row
+from .rules import Needs
 from .site import Site
+from .sitefile import SiteFile, put, read_site_file
+from .survey import Survey, survey
+
+_HOW_TO_SET = {
+    "nodes": "Give Omnia's files (--input or --mapping), or list `nodes` in site.yml.",
+    "cluster.vip": "Set virtual_ip_address in omnia_config.yml or high_availability_config.yml, "
+    "cluster.vip in site.yml, or --vip.",
+}
 
 
 @dataclass(frozen=True)
 class Loaded:
     site: Site
     warnings: list[Finding]
+    left_alone: list[Row] = field(default_factory=list)  # the nodes of every other group
 
 
 def load_site(path: Path, overrides: Mapping[str, object] | None = None) -> Loaded:
     """`overrides` maps dotted keys, such as `ssh.user`, to values."""
-    document = documents.read_yaml(path)
-    if isinstance(document.data, dict):
-        for key, value in (overrides or {}).items():
-            section, _, name = key.rpartition(".")
-            (document.data.setdefault(section, {}) if section else document.data)[name] = value
-    return Loaded(document.parse(Site), [])
+    return complete(read_site_file(path, overrides), Needs())
+
+
+def complete(file: SiteFile, needs: Needs) -> Loaded:
+    """The site, for a command that works on it."""
+    found = survey(_given(file), needs)
+    site = _parse(file, found, whole=True)
+    warnings = raise_on_errors(capped(found.findings))
+    assert site is not None  # or there was an error
+    return Loaded(site, warnings, found.left_alone)
+
+
+def take_inventory(file: SiteFile) -> Survey:
+    """Whatever the files say, though it may not be enough for a cluster. Errors are among its findings."""
+    found = survey(_given(file), Needs())
+    if file.exists or not all(key.startswith("omnia.") for key in file.flags):
+        _parse(file, found, whole=False)
+    if found.cluster and not found.cluster["vip"] and "cluster.vip" not in found.unreadable:
+        found.findings.append(_missing(file, found, "cluster.vip", error=False))
+    found.findings = capped(found.findings)
+    return found
+
+
+def _given(file: SiteFile) -> SiteFile:
+    if not file.exists and not any(key.startswith(("omnia", "nodes")) for key in file.flags):
+        message = "No site is given, and there is no site.yml here."
+        fix = "Give --site FILE, or Omnia's files with --input DIR or --mapping FILE."
+        raise Failure(file.place("site").finding(message, fix))
+    return file
+
+
+def _parse(file: SiteFile, found: Survey, *, whole: bool) -> Site | None:
+    """Fill in what Omnia's files gave, and add the errors in site.yml's own keys to the findings."""
+    for key, placed in found.values.items():
+        if not key.startswith("omnia."):
+            put(file.data, key, placed.value, over=False)
+    put(file.data, "cluster", {}, over=False)
+    if found.files.mapping:
+        for key, role in (("nodes", roles.CONTROL_PLANE), ("worker_nodes", roles.WORKER)):
+            rows = found.with_role(role)
+            nodes = [{"hostname": row.hostname, "address": row.address, "mac": row.mac} for row in rows]
+            put(file.data, key, nodes or None)
+    try:
+        return file.parse(Site)
+    except Failure as failure:
+        for finding in failure.findings:
+            if finding.field in _HOW_TO_SET and finding.message.endswith(" is missing."):
+                if whole and finding.field not in found.unreadable:
+                    found.findings.append(_missing(file, found, finding.field, error=True))
+            elif finding not in found.findings:
+                found.findings.append(finding)
+        return None
+
+
+def _missing(file: SiteFile, found: Survey, key: str, *, error: bool) -> Finding:
+    entry = found.values.get("omnia.cluster") if key == "cluster.vip" else None
+    place = entry.place if entry else file.place(*key.split("."))
+    message = "No control-plane node is named." if key == "nodes" else "No VIP is set for the cluster."
+    return place.finding(message, _HOW_TO_SET[key], error=error)

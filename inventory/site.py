@@ -1,39 +1,40 @@
 """A site: its releases, its SSH settings, its network, and the nodes to configure."""
 
-from ipaddress import IPv4Address, IPv4Network
+from collections.abc import Callable
+from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
 from ..core.documents import Model
 from ..core.telemetry import Push
-from .values import Hostname, Mac, OneOrMore, SitePath
+from .values import Address, Cidr, Hostname, Mac, OneOrMore, Prefix, SitePath, Words
 
 LabAdjustment = Literal["one-vcpu", "patience"]
 
 
 class Node(Model):
     hostname: Hostname
-    address: IPv4Address
+    address: Address
     mac: Mac | None = None
 
 
 class Cluster(Model):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")] = "service_cluster"
-    vip: IPv4Address
-    pod_cidr: IPv4Network = IPv4Network("10.233.64.0/18")
-    service_cidr: IPv4Network = IPv4Network("10.233.0.0/18")
+    vip: Address
+    pod_cidr: Cidr = IPv4Network("10.233.64.0/18")
+    service_cidr: Cidr = IPv4Network("10.233.0.0/18")
     cni: Literal["builtin", "external"] = "builtin"
     node_names: Literal["address", "hostname"] = "address"
 
 
 class Network(Model):
-    prefix: Annotated[int, Field(ge=8, le=30)] = 24
+    prefix: Prefix = 24
     dhcp: bool = False
-    gateway: IPv4Address | None = None
-    dns: OneOrMore[IPv4Address] = Field(default_factory=list)
-    ntp: OneOrMore[Annotated[str, Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")]] = Field(default_factory=list)
+    gateway: Address | None = None
+    dns: Words[Address] = Field(default_factory=list)
+    ntp: Words[Annotated[str, Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")]] = Field(default_factory=list)
 
 
 class Ssh(Model):
@@ -47,18 +48,34 @@ class Ssh(Model):
     accept_new_host_keys: bool = False
 
 
-class Site(Model):
+class OmniaFiles(Model):
+    input: SitePath | None = None  # the folder in which to find those that are not named
+    mapping: SitePath | None = None
+    omnia_config: SitePath | None = None
+    ha_config: SitePath | None = None
+    network_spec: SitePath | None = None
+
+
+class ReleaseSettings(Model):
+    """The part of a site that says which releases it trusts, and can be read before the rest."""
+
     format: Literal[1] = 1
     release: OneOrMore[SitePath] = Field(default_factory=list)
     key: SitePath | None = None
     trust: SitePath | None = None
+    profile: str | None = None  # a profile of the release; left out: the one that the disk was built for
+    lab_adjustments: list[LabAdjustment] = Field(default_factory=list)
+
+
+class Site(ReleaseSettings):
+    omnia: OmniaFiles = Field(default_factory=OmniaFiles)
     state: SitePath = Field(default=Path("omnia-guest-state"), validate_default=True)
     ssh: Ssh = Field(default_factory=Ssh)
     network: Network = Field(default_factory=Network)
     telemetry: Push = Field(default_factory=Push)
     cluster: Cluster
     nodes: Annotated[list[Node], Field(min_length=1)]  # the control plane; the first runs `kubeadm init`
-    lab_adjustments: list[LabAdjustment] = Field(default_factory=list)
+    worker_nodes: list[Node] = Field(default_factory=list)  # never configured; they join by `join-command`
 
     @property
     def seeds(self) -> Path:
@@ -67,3 +84,16 @@ class Site(Model):
     @property
     def known_hosts(self) -> Path:
         return self.ssh.known_hosts or self.seeds / "known_hosts"
+
+
+def reader_of(model: type[Model], key: str) -> Callable[[object], Any]:
+    """Reads one value as the model's key would, so that it can be judged though other keys are wrong."""
+    adapter: TypeAdapter[Any] = TypeAdapter(model.model_fields[key].rebuild_annotation())
+
+    def read(value: object) -> Any:
+        try:
+            return adapter.validate_python(value)
+        except ValidationError as invalid:
+            raise ValueError(invalid.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+    return read

@@ -1,38 +1,113 @@
 """The kinds of value in users' files, each read in the spellings that people use."""
 
 import re
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 T = TypeVar("T")
+MAC_FORM = "a MAC address has twelve hex digits, as in 52:54:00:12:34:56"
+_MAC_OCTETS = re.compile(r"[0-9a-f]{1,2}(?:[:. -][0-9a-f]{1,2}){5}")
+_MAC_GROUPS = re.compile(r"(?:[0-9a-f]{4}[:. -]){2}[0-9a-f]{4}|[0-9a-f]{6}[:-]?[0-9a-f]{6}")
+_LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
 
 
 def mac(text: str) -> str:
-    digits = re.sub(r"[:.\s-]", "", text).lower()
-    if not re.fullmatch(r"[0-9a-f]{12}", digits):
-        raise ValueError("a MAC address has twelve hex digits, as in 52:54:00:12:34:56")
-    return ":".join(re.findall("..", digits))
+    """With colons, hyphens, dots, spaces or nothing between the digits, or without leading zeros."""
+    text = text.strip().lower().removeprefix("0x")
+    if _MAC_OCTETS.fullmatch(text):
+        return ":".join(octet.zfill(2) for octet in re.split("[:. -]", text))
+    if _MAC_GROUPS.fullmatch(text):
+        return ":".join(re.findall("[0-9a-f]{2}", text))
+    raise ValueError(MAC_FORM)
 
 
 def hostname(text: str) -> str:
     name = text.strip().lower()
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+    if not text.strip().isascii() or not _LABEL.fullmatch(name):
         raise ValueError("a hostname is one DNS label: up to 63 letters, digits and inner hyphens")
     return name
 
 
+def address(value: object) -> IPv4Address:
+    # Through text, because the library would take the number 5 for 0.0.0.5.
+    text = str(value).strip()
+    try:
+        found = IPv4Address(text)
+    except ValueError:
+        raise ValueError(f"an address is IPv4, as in 192.0.2.11{_address_hint(text)}") from None
+    if not 0 < found.packed[0] < 224:
+        raise ValueError("an address must be one that a host can have, not zero, multicast or a netmask")
+    return found
+
+
+def _address_hint(text: str) -> str:
+    if "/" in text:
+        return ", with no prefix length"
+    return ", with no leading zeros, which some programs read as octal" if re.search(r"\b0\d", text) else ""
+
+
+def network(value: object) -> IPv4Network:
+    text = str(value).strip()
+    try:
+        found = IPv4Network(text if "/" in text else "", strict=False)
+    except ValueError:
+        raise ValueError("a network is IPv4 with a prefix length, as in 10.233.0.0/18") from None
+    if found.network_address != IPv4Address(text.partition("/")[0]):
+        raise ValueError(f"a network starts at its first address, here {found}")
+    return found
+
+
+def address_range(value: object) -> tuple[IPv4Address, IPv4Address]:
+    """`first-last`, or a network."""
+    text = str(value).strip()
+    try:
+        if "/" in text:
+            block = IPv4Network(text, strict=False)
+            return block[0], block[-1]
+        first, last = sorted(map(address, re.split("[-\u2013]", text)))
+    except ValueError:
+        raise ValueError("a range is written 192.0.2.100-192.0.2.150, or 192.0.2.128/25") from None
+    return first, last
+
+
+def prefix(value: object) -> int:
+    """24, /24 or 255.255.255.0."""
+    try:
+        length = IPv4Network(f"0.0.0.0/{str(value).strip().removeprefix('/')}").prefixlen
+    except ValueError:
+        length = 0
+    if not 8 <= length <= 30:
+        raise ValueError("a prefix length is from 8 to 30, or a netmask such as 255.255.255.0")
+    return length
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    try:
+        return (folder / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for {path.parts[0]}") from None
 
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _split(value: object) -> object:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [part for item in items for part in str(item).replace(",", " ").split()]
+
+
 Mac = Annotated[str, AfterValidator(mac)]
 Hostname = Annotated[str, AfterValidator(hostname)]
+Address = Annotated[IPv4Address, BeforeValidator(address)]
+Cidr = Annotated[IPv4Network, BeforeValidator(network)]
+Prefix = Annotated[int, BeforeValidator(prefix)]
 SitePath = Annotated[Path, AfterValidator(_beside_file)]  # relative to the file that names it
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+Words = Annotated[list[T], BeforeValidator(_split)]  # a list, or one text with commas or spaces

@@ -1,16 +1,17 @@
 """The entry point of omnia-guest."""
 
+import sys
 from collections.abc import Sequence
 
 from ..common.app import new_app, start
-from . import cluster, evidence
+from . import cluster, evidence, hardware, inventory, refusals
 
 app = new_app(
     "Verify a guest release, and turn VMs made from it into Omnia's Service Kubernetes control plane."
 )
-for part in (evidence, cluster):
+for part in (evidence, hardware, inventory, cluster):
     app.add_typer(part.app)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return start(app, "omnia-guest", argv)
+    return refusals.refuse(sys.argv[1:] if argv is None else argv) or start(app, "omnia-guest", argv)

@@ -1,17 +1,18 @@
-"""The options of every command that works on a site."""
+"""The options of every command that works on a site, and the order in which its input is judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..common.trust import PublicKeyOption, TrustOption
+from .flags import SiteFlags
 
 if TYPE_CHECKING:
     from ...configure.release_gate import Admitted
     from ...core.findings import Finding
-    from ...inventory.site import Site
+    from ...inventory.rows import Row
+    from ...inventory.site import ReleaseSettings, Site
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,12 @@ class Opened:
     site: "Site"
     admitted: "Admitted"
     warnings: list["Finding"]  # the site's and the gate's: pass them on in the result
+    left_alone: list["Row"] = field(default_factory=list)  # the nodes of other groups
 
 
 @dataclass(frozen=True)
-class SiteOptions:
-    site: Annotated[Path, typer.Option(help="The site file.")] = Path("site.yml")
+class SiteOptions(SiteFlags):
     group: Annotated[str, typer.Option(help="The functional group.")] = "service_kube_control_plane"
-    release: Annotated[list[Path] | None, typer.Option(help="A release folder; may be repeated.")] = None
-    key: PublicKeyOption = None
-    trust: TrustOption = None
     candidate: Annotated[Path | None, typer.Option(help="Lab only: an unpublished candidate.")] = None
     allow_development: Annotated[
         bool, typer.Option("--allow-development", help="Accept a release of development grade.")
@@ -35,18 +33,32 @@ class SiteOptions:
 
     def open(self, *, changes_guests: bool = True) -> Opened:
         """Read the site and verify its releases. Only work that changes guests is refused for the grade."""
-        from ...configure.release_gate import admit
-        from ...inventory.load import load_site
+        from ...inventory.load import complete
+        from ...inventory.rules import Needs
+        from ...profiles import catalog
 
-        overrides: dict[str, object] = {}
-        if self.release:
-            overrides["release"] = [path.absolute() for path in self.release]
-        if self.key or self.trust:
-            overrides |= {
-                "key": self.key and self.key.absolute(),
-                "trust": self.trust and self.trust.absolute(),
-            }
-        loaded = load_site(self.site, overrides)
-        allowed = self.allow_development or not changes_guests
-        admitted = admit(loaded.site, group=self.group, candidate=self.candidate, allow_development=allowed)
-        return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings)
+        group = self._group()
+        counts = catalog.group().node_counts if group == catalog.FIRST_GROUP else None
+        loaded = complete(self.read(), Needs(counts, cni=True))
+        admitted = self._admit(loaded.site, group, self.allow_development or not changes_guests)
+        return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
+
+    def open_for_delivery(self) -> Opened:
+        """For work before the VMs exist: the release and its disks come first, and MACs must be right."""
+        from ...inventory.load import complete
+        from ...inventory.rules import Needs
+
+        group, file = self._group(), self.read()
+        admitted = self._admit(file.release_settings(), group, True, disks=True)
+        loaded = complete(file, Needs(admitted.group.node_counts, macs=True, prefix=True))
+        return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
+
+    def _group(self) -> str:
+        from ...configure.boundary import check_group
+
+        return check_group(self.group, lambda role: self._admit(self.read().release_settings(), role, True))
+
+    def _admit(self, site: "ReleaseSettings", group: str, any_grade: bool, disks: bool = False) -> "Admitted":
+        from ...configure.release_gate import admit
+
+        return admit(site, group=group, candidate=self.candidate, allow_development=any_grade, disks=disks)

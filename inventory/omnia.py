@@ -1,0 +1,185 @@
+"""Omnia's YAML files, read for the few settings that a site needs. Other keys are Omnia's own business."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..core import documents
+from ..core.documents import Document, Key
+from ..core.findings import Failure, Finding
+from . import values
+from .places import Place, Placed
+from .site import Cluster, Network, reader_of
+
+Keys = tuple[Key, ...]
+_CLUSTERS, _HA = "service_k8s_cluster", "service_k8s_cluster_ha"
+_KEYS_OF_1_X = {"k8s_cni", "k8s_service_addresses", "k8s_version", "scheduler", "mariadb_password"}
+
+
+@dataclass
+class Settings:
+    """Values by the site's key, such as `cluster.vip`. Those under `omnia.` have no key in site.yml."""
+
+    values: dict[str, Placed] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    unreadable: set[str] = field(default_factory=set)  # keys whose bad value is among the findings
+
+    def get(self, key: str) -> Any:
+        return self.values[key].value if key in self.values else None
+
+    def take(self, key: str, document: Document, at: Keys, parse: Callable[[Any], object]) -> None:
+        """Omnia's templates write a setting that is not set as "" or []."""
+        value, place = _dig(document.data, at), Place.at(document, *at)
+        if value is None or value == [] or (isinstance(value, str) and not value.strip()):
+            return
+        try:
+            self.values[key] = Placed(parse(value), place)
+        except ValueError as error:
+            self.findings.append(place.invalid(value, error))
+            self.unreadable.add(key)
+
+
+def read_omnia_config(path: Path, settings: Settings) -> None:
+    document = _read(path)
+    top = Place.at(document, _CLUSTERS)
+    if _CLUSTERS not in document.data and _KEYS_OF_1_X & set(document.data):
+        message = f"This is a pre-2.0 omnia_config.yml (Omnia 1.x): it has no {_CLUSTERS}."
+        raise Failure(top.finding(message, "Give the file of Omnia 2.0 or later."))
+    if not {_CLUSTERS, "slurm_cluster"} & set(document.data):
+        message = f"This is not Omnia's omnia_config.yml: it has no {_CLUSTERS}."
+        raise Failure(top.finding(message, "Check that it is the right file."))
+    deployed = [at for at in _entries(document, _CLUSTERS) if _is_deployed(document, at)]
+    fix = "Set `deployment: true` in exactly one entry."
+    if not deployed:
+        settings.findings.append(top.finding(f"No entry of {_CLUSTERS} is deployed.", fix, error=False))
+        return
+    if len(deployed) > 1:
+        place = Place.at(document, *deployed[1], "deployment")
+        raise Failure(place.finding(f"{len(deployed)} entries of {_CLUSTERS} are deployed.", fix))
+    at = deployed[0]
+    settings.values["omnia.cluster"] = Placed(True, Place.at(document, *at))
+    settings.take("cluster.name", document, (*at, "cluster_name"), _name)
+    settings.take("cluster.vip", document, (*at, "virtual_ip_address"), values.address)
+    settings.take("cluster.pod_cidr", document, (*at, "k8s_pod_network_cidr"), values.network)
+    settings.take("cluster.service_cidr", document, (*at, "k8s_service_addresses"), values.network)
+    settings.take("omnia.cni", document, (*at, "k8s_cni"), lambda value: str(value).strip().lower())
+    settings.take("omnia.pool", document, (*at, "pod_external_ip_range"), values.address_range)
+
+
+def read_ha_config(path: Path, settings: Settings) -> None:
+    """After `read_omnia_config`, whose cluster name picks the entry. `enable_k8s_ha` does not matter:
+    Omnia serves the API at the VIP either way."""
+    document = _read(path)
+    top = Place.at(document, _HA)
+    if not any(str(key).endswith("_ha") for key in document.data):
+        message = f"This is not Omnia's high_availability_config.yml: it has no {_HA}."
+        raise Failure(top.finding(message, "Check that it is the right file."))
+    name, inline = settings.get("cluster.name"), settings.values.get("cluster.vip")
+    named = {at: str(_dig(document.data, (*at, "cluster_name")) or "") for at in _entries(document, _HA)}
+    entries = [at for at, written in named.items() if not name or written.strip() in (name, "")]
+    if len(entries) > 1:
+        message = f"{len(entries)} entries of {_HA} could be the cluster's."
+        fix = "Keep one entry for each cluster_name, and give omnia_config.yml, which says which is deployed."
+        raise Failure(Place.at(document, *entries[1]).finding(message, fix))
+    if not entries:
+        if named and not inline:
+            message = f"No entry of {_HA} has the cluster_name {name}, only: {', '.join(named.values())}."
+            settings.findings.append(top.finding(message, "Use the name that omnia_config.yml deploys."))
+            settings.unreadable.add("cluster.vip")
+        return
+    settings.take("cluster.name", document, (*entries[0], "cluster_name"), _name)
+    settings.take("cluster.vip", document, (*entries[0], "virtual_ip_address"), values.address)
+    if inline and (vip := settings.values["cluster.vip"]).value != inline.value:
+        message = f"The VIP is {vip.value} here, but {inline.value} in {inline.place}."
+        settings.findings.append(vip.place.finding(message, "Keep one of the two.", found=str(vip.value)))
+        settings.values["cluster.vip"] = inline
+
+
+def read_network_spec(path: Path, settings: Settings, node: IPv4Address | None) -> None:
+    """The admin network, or the additional subnet that holds `node`.
+
+    The main network's `subnet` is not used: as Omnia ships it, it holds none of the file's other addresses.
+    """
+    document = _read(path)
+    networks = [(*at, "admin_network") for at in _entries(document, "Networks")]
+    admin = next((at for at in networks if isinstance(_dig(document.data, at), dict)), None)
+    if admin is None:
+        message = "This is not Omnia's network_spec.yml: it has no admin_network under Networks."
+        raise Failure(Place.at(document, "Networks").finding(message, "Check that it is the right file."))
+    others = _entries(document, *admin, "additional_subnets")
+    subnet = next((at for at in others if _holds(_dig(document.data, at), node)), admin)
+    settings.take("network.prefix", document, (*subnet, "netmask_bits"), values.prefix)
+    settings.take("network.gateway", document, (*subnet, "router"), values.address)
+    settings.take("omnia.dhcp_range", document, (*subnet, "dynamic_range"), values.address_range)
+    settings.take("omnia.oim", document, (*admin, "primary_oim_admin_ip"), values.address)
+    settings.take("network.dns", document, (*admin, "dns"), reader_of(Network, "dns"))
+    settings.take("network.ntp", document, (*admin, "ntp_servers"), _ntp_servers)
+
+
+def stated_mapping(folder: Path) -> Path | None:
+    """The mapping file that the folder's own settings name."""
+    for name in ("orchestrator_config.yml", "provision_config.yml"):
+        if (folder / name).is_file():
+            with suppress(Failure):  # it may be encrypted, and the usual name then serves
+                if stated := _read(folder / name).data.get("pxe_mapping_file_path"):
+                    return folder / str(stated).strip()
+    return None
+
+
+def _read(path: Path) -> Document:
+    document = documents.read_yaml(path)
+    if isinstance(document.data, dict):
+        return document
+    place = Place(None, str(path), 1, 1)
+    if str(document.data).startswith("$ANSIBLE_VAULT"):
+        raise Failure(place.finding("The file is encrypted.", "Give a copy made with `ansible-vault view`."))
+    raise Failure(place.finding("The file holds no keys and values.", "Check that it is the right file."))
+
+
+def _dig(data: Any, at: Keys) -> Any:
+    for key in at:
+        data = data.get(key) if isinstance(data, dict) else data[key] if isinstance(key, int) else None
+    return data
+
+
+def _entries(document: Document, *at: Key) -> list[Keys]:
+    """The keys of a list's entries. An entry written without its dash counts as a list of one."""
+    found = _dig(document.data, at)
+    if isinstance(found, dict):
+        return [at]
+    if found and not (isinstance(found, list) and all(isinstance(each, dict | None) for each in found)):
+        message = f"{at[-1]} must be a list of entries with keys and values."
+        raise Failure(Place.at(document, *at).finding(message, "Write each as `- key: value`."))
+    return [(*at, index) for index, each in enumerate(found or []) if each]
+
+
+def _is_deployed(document: Document, at: Keys) -> bool:
+    value = _dig(document.data, (*at, "deployment"))
+    try:
+        # Ansible reads YAML 1.1, in which `yes` and `on` are true.
+        return TypeAdapter(bool).validate_python(str(value or False).strip())
+    except ValueError:
+        raise Failure(Place.at(document, *at, "deployment").invalid(value, "write true or false")) from None
+
+
+def _holds(subnet: dict[str, object], node: IPv4Address | None) -> bool:
+    try:
+        block = IPv4Network(f"{subnet.get('subnet')}/{subnet.get('netmask_bits')}", strict=False)
+    except ValueError:
+        return False
+    return node is not None and node in block
+
+
+def _name(value: object) -> object:
+    return reader_of(Cluster, "name")(str(value).strip())
+
+
+def _ntp_servers(value: object) -> object:
+    entries = value if isinstance(value, list) else [value]
+    servers = [each.get("address") if isinstance(each, dict) else each for each in entries]
+    return reader_of(Network, "ntp")([server for server in servers if server])

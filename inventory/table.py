@@ -1,0 +1,100 @@
+"""Read a CSV table as spreadsheets and people save it."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.findings import Failure, Finding
+from ..core.text import MIB, read_text
+from .places import Place
+
+MAX_ROWS = 200_000
+MAX_BYTES = 64 * MIB
+MAX_LINE = 10_000
+HEADER_WITHIN = 100  # lines that hold something
+_DELIMITERS = ",;\t|"
+_FILLED = re.compile(r"[^\s,;|\"]")
+_COMMENT = re.compile(r"\s*\"?#")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+# How spreadsheets keep a cell as text, and quotes that were typed or pasted.
+_WRAPPED = re.compile("=?\"(.*)\"|'(.*?)'?|[\u201c\u2018](.*)[\u201d\u2019]")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]  # a known column under its own name, any other as ""
+    header_line: int
+    delimiter: str
+    lines: list[str]
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that holds something, with the line on which it starts."""
+        body = ("" if _COMMENT.match(line) else f"{line}\n" for line in self.lines[self.header_line :])
+        reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True)
+        start = self.header_line + 1
+        try:
+            for cells in reader:
+                end = self.header_line + reader.line_num
+                if end > start and any(self._swallowed_a_row(cell) for cell in cells):
+                    raise csv.Error
+                if any(tidied := [tidy(cell) for cell in cells]):
+                    yield start, tidied
+                start = end + 1
+        except csv.Error:
+            place = Place(None, str(self.path), start)
+            message = "A quotation mark is not closed, so the next rows would be lost."
+            raise Failure(place.finding(message, "Close it or remove it.")) from None
+
+    def _swallowed_a_row(self, cell: str) -> bool:
+        return any(line.count(self.delimiter) >= 3 for line in cell.split("\n")[1:])
+
+
+def tidy(cell: str) -> str:
+    cell = (cell if cell.isascii() else _INVISIBLE.sub("", cell)).strip()
+    if cell and not cell[0].isalnum() and (match := _WRAPPED.fullmatch(cell)):
+        return match[match.lastindex or 0].strip()
+    return cell
+
+
+def column_key(name: str) -> str:
+    return re.sub("[^A-Z0-9]", "", name.upper())
+
+
+def read_table(path: Path, columns: Collection[str]) -> Table:
+    """The header is the line that names most of `columns`, in any case and with any separators."""
+    text = read_text(path, limit=MAX_BYTES)
+    # A sheet may be saved with all of its 1,048,576 rows, most of them empty.
+    if text.count("\n") > 2_000_000:
+        raise Failure(_too_long(path))
+    lines = text.split("\n")
+    filled = [number for number, line in enumerate(lines, 1) if _FILLED.search(line)]
+    if len(filled) > MAX_ROWS + HEADER_WITHIN:
+        raise Failure(_too_long(path))
+    if long := next((number for number, line in enumerate(lines, 1) if len(line) > MAX_LINE), None):
+        message = f"The line is longer than the limit of {MAX_LINE:,} characters."
+        raise Failure(Place(None, str(path), long).finding(message, "Check that it is the right file."))
+
+    known = {column_key(name): name for name in columns}
+    stated = re.match(r"\"?sep=(.)", lines[0], re.IGNORECASE)
+    best, best_rank = Table(path, [], filled[0] if filled else 1, ",", lines), (False, False, 0)
+    for number in filled[:HEADER_WITHIN]:
+        line = lines[number - 1]
+        for delimiter in (stated[1] if stated and stated[1] not in '" ' else "") + _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            header = [known.get(column_key(cell), "") for cell in cells]
+            named = len(set(header) - {""})
+            # A comment may list the columns too; it is the header only when no other line is.
+            rank = (named > 2, not _COMMENT.match(line), named)
+            if named and rank > best_rank:
+                best, best_rank = Table(path, header, number, delimiter, lines), rank
+    if sum(number > best.header_line for number in filled) > MAX_ROWS:
+        raise Failure(_too_long(path))
+    return best
+
+
+def _too_long(path: Path) -> Finding:
+    message = f"{path} has more rows than the limit of {MAX_ROWS:,}."
+    return Place(None, str(path)).finding(message, "Give a file with only the nodes that are needed.")
