@@ -34,6 +34,8 @@ class Tuning:
     kubelet: Mapping[str, Any] = field(default_factory=dict)
     kube_proxy: Mapping[str, Any] = field(default_factory=dict)
     kubeadm_timeouts: Mapping[str, str] = field(default_factory=dict)
+    # systemd settings for containerd and the kubelet. Pods inherit containerd's.
+    service: Mapping[str, str] = field(default_factory=dict)
 
 
 _LEASES = {
@@ -64,7 +66,13 @@ PATIENT = Tuning(
         "kube-scheduler": _LEASES,
         "kubelet": {"housekeeping-interval": "60s"},
     },
-    environment={"GOGC": "400"},
+    environment={"GOGC": "400", "GODEBUG": "asyncpreemptoff=1"},
+    # Emulation pays most for context switches and signals, and Go's runtime makes thousands a second.
+    service={
+        "TimerSlackNSec": "10ms",
+        "CPUSchedulingPolicy": "batch",
+        "Environment": "GOGC=400 GODEBUG=asyncpreemptoff=1",
+    },
     container_patch={
         "startupProbe": {"periodSeconds": 20, "timeoutSeconds": 60, "failureThreshold": 60},
         "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10},

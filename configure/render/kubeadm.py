@@ -114,6 +114,8 @@ def _cluster(run: Run, guest: Guest) -> Document:
         "apiVersion": _KUBEADM,
         "kind": "ClusterConfiguration",
         "clusterName": cluster.name,
+        # An API server opens hundreds of connections to etcd as it starts, and RSA makes each one dear.
+        "encryptionAlgorithm": "ECDSA-P256",
         "kubernetesVersion": f"v{manifest.kubernetes_version}",
         "imageRepository": manifest.image_repository,
         "controlPlaneEndpoint": f"{run.vip}:{API_PORT}",
