@@ -9,10 +9,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ..core import documents, files
-from ..core.findings import Failure, Finding, Stage
+from ..core.findings import Failure, Finding, Severity, Stage
 from ..core.text import read_text
 from ..inventory.site import Node, Site
-from . import nocloud
+from . import configdrive, nocloud
+from .login_keys import authorized_keys
+
+Format = Literal["nocloud", "configdrive"]
 
 
 class Identity(documents.Model):
@@ -28,35 +31,64 @@ class Identity(documents.Model):
 class Seeds:
     isos: dict[str, Path]  # by hostname
     known_hosts: Path
+    instance_ids: dict[str, str]
+    new: list[str]  # the nodes that had no identity before this run
+    user_data: dict[str, Path]  # with config drives: the text to paste where a platform makes the drive
+    warnings: list[Finding]
 
 
-def write_seeds(site: Site) -> Seeds:
-    authorized = _authorized_keys(site)
-    site.seeds.mkdir(parents=True, exist_ok=True, mode=0o700)
-    isos, known = {}, []
+def write_seeds(site: Site, format: Format = "nocloud", out: Path | None = None) -> Seeds:
+    """Identities stay in the site's state. `out` takes the seeds instead, and a copy of known_hosts."""
+    authorized = authorized_keys(site.ssh)
+    networks = {node.hostname: _network(site, node) for node in site.nodes}
+    folder = out or site.seeds
+    for each in (site.seeds, folder):
+        each.mkdir(parents=True, exist_ok=True, mode=0o700)
+    seeds, host_keys = Seeds({}, folder / "known_hosts", {}, [], {}, []), {}
     with files.lock(site.seeds / ".lock", stage=Stage.INPUT, timeout=30):
         for node in site.nodes:
-            identity = _identity(site.seeds / f"{node.hostname}.identity.json")
+            name = node.hostname
+            kept, iso = site.seeds / f"{name}.identity.json", folder / f"{name}.iso"
+            if not kept.exists():
+                seeds.new.append(name)
+                if iso.exists():
+                    raise Failure(_identity_lost(name, kept, iso))
+            identity = _identity(kept)
             user_data = _user_data(site, identity, authorized)
-            isos[node.hostname] = site.seeds / f"{node.hostname}.iso"
-            image = nocloud.image(identity.instance_id, node.hostname, user_data, _network(site, node))
-            files.write(isos[node.hostname], image, mode=0o600)
-            known.append(f"{node.hostname},{node.address} {identity.host_public_key}\n")
-        files.write(site.seeds / "known_hosts", "".join(known))
-    return Seeds(isos, site.seeds / "known_hosts")
+            image = configdrive.image if format == "configdrive" else nocloud.image
+            files.write(iso, image(identity.instance_id, name, user_data, networks[name]), mode=0o600)
+            if format == "configdrive":
+                seeds.user_data[name] = folder / f"{name}.user-data"
+                files.write(seeds.user_data[name], configdrive.user_data_text(name, user_data), mode=0o600)
+            seeds.isos[name], seeds.instance_ids[name] = iso, identity.instance_id
+            host_keys[_host_names(site, node)] = identity.host_public_key
+        for path in {site.seeds / "known_hosts", seeds.known_hosts}:
+            _write_known_hosts(path, host_keys)
+    if site.known_hosts not in (site.seeds / "known_hosts", seeds.known_hosts.absolute()):
+        message = f"The site reads host keys from {site.known_hosts}, which was not changed."
+        fix = f"Add the lines of {seeds.known_hosts} to it, or leave ssh.known_hosts out."
+        seeds.warnings.append(Finding(Stage.INPUT, message, fix, Severity.WARNING, field="ssh.known_hosts"))
+    return seeds
 
 
-def _authorized_keys(site: Site) -> list[str]:
-    beside = [Path(f"{site.ssh.identity}.pub")] if site.ssh.identity else []
-    lines = [
-        line.strip() for path in site.ssh.authorized_keys or beside for line in read_text(path).split("\n")
-    ]
-    if keys := [line for line in lines if line and not line.startswith("#")]:
-        return keys
-    fix = "Name a public key file in ssh.authorized_keys."
-    raise Failure(
-        Finding(Stage.INPUT, "No key could log in to the guests.", fix, field="ssh.authorized_keys")
-    )
+def _identity_lost(name: str, kept: Path, iso: Path) -> Finding:
+    message = f"{iso} exists, but {kept} does not. A new seed would have another instance id and host key."
+    fix = "Name the state folder of the earlier run. For a new identity, remove the ISO too."
+    return Finding(Stage.INPUT, message, fix, node=name, field="state", file=str(iso))
+
+
+def _host_names(site: Site, node: Node) -> tuple[str, ...]:
+    names, port = (node.hostname, str(node.address)), site.ssh.port
+    return names if port in (None, 22) else (*names, *(f"[{name}]:{port}" for name in names))
+
+
+def _write_known_hosts(path: Path, keys: dict[tuple[str, ...], str]) -> None:
+    """Lines about other hosts stay: a jump host's, or those of nodes that this run does not list."""
+    ours = {name for names in keys for name in names}
+    before = read_text(path).split("\n") if path.exists() else []
+    others = [line for line in before if line.strip() and not ours & set(line.split()[0].split(","))]
+    lines = [*others, *(f"{','.join(names)} {key}" for names, key in keys.items())]
+    files.write(path, "".join(f"{line}\n" for line in lines))
 
 
 def _identity(path: Path) -> Identity:

@@ -15,7 +15,7 @@ def refusal(*arguments):
     return error
 
 
-@pytest.mark.parametrize("command", ["configure", "validate", "status"])
+@pytest.mark.parametrize("command", ["configure", "validate", "status", "seed", "handoff"])
 def test_an_unqualified_group_is_refused_before_other_input_is_judged(command, tmp_path):
     error = refusal(command, "--group", "slurm_node_x86_64", "--site", tmp_path / "none", "--vip", "x")
     assert error["owner"] == "product-owner"

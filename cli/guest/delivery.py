@@ -1,0 +1,113 @@
+"""Commands that prepare what the virtualization owner needs, before any VM exists."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..common.app import Result, Table, command, new_app
+from .options import Opened, SiteOptions
+
+app = new_app("")
+
+
+def _about(opened: Opened) -> dict[str, object]:
+    release = opened.admitted.releases[0]
+    return {
+        "version": release.version,
+        "grade": release.grade,
+        "disk_sha256": release.disk_sha256,
+        "candidate": release.candidate,
+        "left_alone": [row.hostname for row in opened.left_alone],
+    }
+
+
+@command(
+    app,
+    "seed",
+    "omnia-guest seed --site site.yml",
+    "omnia-guest seed --input /opt/omnia/input/project_default --release dist/latest --key release.pub",
+)
+def seed(
+    site: SiteOptions,
+    format: Annotated[
+        Literal["nocloud", "configdrive"] | None, typer.Option(help="Default: the profile's own.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: seeds/ in the state folder.")
+    ] = None,
+) -> Result:
+    """Write each node's secret seed ISO, and a known_hosts. Run again, it keeps instance ids and keys."""
+    from ...core.findings import Finding, Severity, Stage
+    from ...seed.nodes import write_seeds
+
+    opened = site.open_for_delivery()
+    profile, warnings = opened.admitted.releases[0].profile, list(opened.warnings)
+    format = format or ("configdrive" if profile.datasource.types[0] == "configdrive" else "nocloud")
+    if format not in profile.datasource.types:
+        message = f"The profile {profile.name} allows no {format} seed, so these guests would not pass it."
+        able = [
+            name
+            for name, each in opened.admitted.releases[0].profiles.items()
+            if format in each.datasource.types
+        ]
+        fix = f"Set `profile: {able[0]}` in site.yml." if able else "Leave --format out."
+        warnings.append(Finding(Stage.PROFILE, message, fix, Severity.WARNING, field="datasource"))
+    made = write_seeds(opened.site, format, out)
+    seeds = [
+        {
+            **node.model_dump(mode="json"),
+            "iso": made.isos[node.hostname],
+            "user_data": made.user_data.get(node.hostname),
+            "instance_id": made.instance_ids[node.hostname],
+            "identity": "new" if node.hostname in made.new else "kept",
+        }
+        for node in opened.site.nodes
+    ]
+    columns = ["hostname", "address", "mac", "identity", "iso"]
+    show: list[str | Table] = [Table(columns, [[each[key] for key in columns] for each in seeds])]
+    if opened.left_alone:
+        show.append(
+            f"Left alone: {len(opened.left_alone):,} of other groups; `omnia-guest inventory` lists them."
+        )
+    show += [f"Host keys: {made.known_hosts}", "The seeds are secrets. Next: `omnia-guest handoff`."]
+    data = {"seed_format": format, "seeds": seeds, "known_hosts": made.known_hosts}
+    return Result(_about(opened) | data, warnings + made.warnings, show)
+
+
+@command(
+    app,
+    "handoff",
+    "omnia-guest handoff --site site.yml",
+    "omnia-guest handoff --platform proxmox --bridge vmbr1 --storage ceph --out handoff.md",
+)
+def handoff(
+    site: SiteOptions,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: handoff.md in the state folder.")
+    ] = None,
+    platform: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="libvirt, proxmox or nutanix-ahv. Default: those of the profile."),
+    ] = None,
+    size: Annotated[Literal["recommended", "minimum"], typer.Option(help="The VMs' size.")] = "recommended",
+    bridge: Annotated[str | None, typer.Option(metavar="NAME", help="Default: br0, or vmbr0.")] = None,
+    image_dir: Annotated[
+        str, typer.Option(metavar="DIR", help="For the disks on a libvirt host.")
+    ] = "/var/lib/libvirt/images",
+    storage: Annotated[str, typer.Option(metavar="NAME", help="For the disks on Proxmox VE.")] = "local-lvm",
+) -> Result:
+    """Write the one page that the virtualization owner needs, with the commands for them to run."""
+    from ...configure.handoff import commands, page
+    from ...core import files
+
+    opened = site.open_for_delivery()
+    group, host = opened.admitted.group, commands.Host(bridge, image_dir, storage)
+    sizes = group.minimum if size == "minimum" else group.recommended
+    release = opened.admitted.releases[0]
+    made = page.handoff(opened.site, release, group, sizes, host, platform or ())
+    path = out or opened.site.state / "handoff.md"
+    path = path / "handoff.md" if path.is_dir() else path
+    files.write(path, made.page)
+    data = {"page": path, "vms": made.vms}
+    return Result(_about(opened) | data, opened.warnings, [made.page, f"This page is in {path}."])

@@ -1,0 +1,102 @@
+"""The shell commands with which an owner creates one VM, on each platform that has a command line."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...core.findings import Finding, Stage, raise_on_errors
+from ...inventory.site import Node
+from ...profiles.model import Sizes
+from ...profiles.platforms import Platform
+
+_PROXMOX_ISO_FOLDER = "/var/lib/vz/template/iso"  # of the storage `local`
+# Both tools split their options at commas, which no quoting for the shell prevents.
+_PLAIN = re.compile(r"[A-Za-z0-9/][A-Za-z0-9_./+-]*")
+
+
+@dataclass(frozen=True)
+class Host:
+    """The owner's own names."""
+
+    bridge: str | None = None  # left out: the platform's usual one
+    image_dir: str = "/var/lib/libvirt/images"
+    storage: str = "local-lvm"
+
+    def __post_init__(self) -> None:
+        fix = "Use letters, digits and _ . / + - only."
+        raise_on_errors(
+            Finding(Stage.INPUT, f"{value!r} cannot be used as {name}.", fix, field=name, found=value)
+            for name, value in vars(self).items()
+            if value is not None and not _PLAIN.fullmatch(value)
+        )
+
+
+@dataclass(frozen=True)
+class Order:
+    disk: str  # the file's name
+    sha256: str
+    sizes: Sizes
+    host: Host
+
+
+def script(platform: Platform, node: Node, order: Order) -> str | None:
+    """One chain, which stops at the first step that fails. It runs in a folder with the disk and the seed."""
+    if (steps := _STEPS.get(platform.name)) is None:
+        return None
+    check = f"echo {shlex.quote(f'{order.sha256}  {order.disk}')} | sha256sum --check"
+    return " &&\n".join([check, *steps(platform, node, order)])
+
+
+def _libvirt(platform: Platform, node: Node, order: Order) -> list[str]:
+    shape, sizes, stem = platform.hardware, order.sizes, f"{order.host.image_dir.rstrip('/')}/{node.hostname}"
+    disk, seed = f"{stem}.qcow2", f"{stem}-seed.iso"
+    bus = {"virtio-blk": "virtio", "virtio-scsi": "scsi"}
+    keys = "yes" if shape.secure_boot else "no"
+    options = [
+        f"--name {node.hostname} --import --osinfo linux2020",
+        f"--arch x86_64 --machine {shape.machine} --cpu {platform.cpu_type}",
+        f"--vcpus {sizes.vcpus} --memory {sizes.memory_mib}",
+        f"--boot firmware=efi,firmware.feature0.name=enrolled-keys,firmware.feature0.enabled={keys}",
+        f"--disk path={disk},format=qcow2,bus={bus[shape.disk_controller]},boot.order=1",
+        f"--disk path={seed},device=cdrom,bus={bus.get(shape.seed_bus, shape.seed_bus)}",
+        f"--network bridge={order.host.bridge or 'br0'},model={shape.nic_model},mac={node.mac}",
+        f"{'' if shape.guest_agent else '--channel none '}--tpm none --graphics none --noautoconsole",
+    ]
+    return [
+        # Pasted a second time, it must not overwrite the disk of a running node.
+        f"(set -o noclobber; umask 077; cat {shlex.quote(order.disk)} > {disk})",
+        f"qemu-img resize {disk} {sizes.disk_gib}G",
+        f"install -m 600 {node.hostname}.iso {seed}",
+        _wrapped("virt-install", options),
+    ]
+
+
+def _proxmox(platform: Platform, node: Node, order: Order) -> list[str]:
+    shape, sizes, storage = platform.hardware, order.sizes, order.host.storage
+    seed = f"{node.hostname}-seed.iso"
+    options = [
+        f"--name {node.hostname} --ostype l26",
+        f"--machine {shape.machine} --bios ovmf --cpu {platform.cpu_type}",
+        f"--cores {sizes.vcpus} --memory {sizes.memory_mib} --balloon 0",
+        f"--efidisk0 {storage}:1,efitype=4m,pre-enrolled-keys={shape.secure_boot:d}",
+        "--scsihw virtio-scsi-single --boot order=scsi0",
+        f'--scsi0 {storage}:0,import-from="$PWD"/{shlex.quote(order.disk)},iothread=1,discard=on',
+        f"--sata0 local:iso/{seed},media=cdrom",
+        f"--net0 {shape.nic_model}={node.mac},bridge={order.host.bridge or 'vmbr0'}",
+        f"--serial0 socket --agent {shape.guest_agent:d}",
+    ]
+    return [
+        f"install -m 600 {node.hostname}.iso {_PROXMOX_ISO_FOLDER}/{seed}",
+        "VMID=$(pvesh get /cluster/nextid)",
+        _wrapped('qm create "$VMID"', options),
+        f'qm disk resize "$VMID" scsi0 {sizes.disk_gib}G',
+        'qm start "$VMID"',
+    ]
+
+
+def _wrapped(program: str, options: list[str]) -> str:
+    return f"{program} " + " \\\n  ".join(options)
+
+
+_STEPS: dict[str, Callable[[Platform, Node, Order], list[str]]] = {"libvirt": _libvirt, "proxmox": _proxmox}
