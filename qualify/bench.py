@@ -36,9 +36,10 @@ class Bench:
     product: Product
     reply: Reply | None = None  # the product's latest about the site
     reported: list[dict[str, Any]] = field(default_factory=list)  # its own checks, for the record
+    cut_off: Seat | None = None  # the guest whose link a drill has cut
 
-    def ask(self, command: str, seconds: float) -> Reply:
-        self.reply = self.product.on_site(command, seconds)
+    def ask(self, command: str, seconds: float, *more: str) -> Reply:
+        self.reply = self.product.on_site(command, seconds, *more)
         return self.reply
 
     def shell(self, seat: Seat, script: str, seconds: float = 60) -> str:

@@ -36,7 +36,9 @@ def of_host(folder: Path) -> Host:
     return Host(len(os.sched_getaffinity(0)), int(available[0]) >> 10, shutil.disk_usage(folder).free >> 20)
 
 
-def fit(scenarios: Sequence[Scenario], setup: Setup, host: Host, most: int | None) -> Fit:
+def fit(
+    scenarios: Sequence[Scenario], setup: Setup, host: Host, most: int | None, resize: bool = True
+) -> Fit:
     if not setup.local:
         return Fit(list(scenarios), {}, 1)
     emulated = setup.accelerator == "tcg"
@@ -49,9 +51,10 @@ def fit(scenarios: Sequence[Scenario], setup: Setup, host: Host, most: int | Non
     fitted, adjustments = [], {}
     for scenario in scenarios:
         own: list[LabAdjustment] = ["patience"] if emulated else []
-        if emulated and sum(guest.vcpus for guest in scenario.guests) * workers > host.cores:
-            own.append("one-vcpu")
+        if resize and emulated and sum(guest.vcpus for guest in scenario.guests) * workers > host.cores:
             scenario = scenario.model_copy(update={"guests": [each.but(vcpus=1) for each in scenario.guests]})
+        if any(guest.vcpus == 1 for guest in scenario.guests):
+            own.append("one-vcpu")
         fitted.append(scenario)
         adjustments[scenario.name] = own
     return Fit(fitted, adjustments, workers)

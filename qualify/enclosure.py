@@ -29,7 +29,7 @@ def around_product(*, home: Path, hidden: Sequence[Path], readable: Sequence[Pat
     """No device, no sight of the lab's processes or of sockets in `hidden`, and only `home` to write in."""
     return [
         *("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *_MORTAL, "--unshare-ipc"),
-        *(word for path in hidden for word in ("--tmpfs", path)),
+        *(word for path in hidden for word in _cover(path)),
         *(word for path in readable for word in ("--ro-bind", path, path)),
         *("--bind", home, home, "--chdir", home, "--clearenv"),
         *("--setenv", "HOME", home, "--setenv", "TMPDIR", home),
@@ -37,3 +37,7 @@ def around_product(*, home: Path, hidden: Sequence[Path], readable: Sequence[Pat
         # Under sudo, the checkout may lie in a home folder that is closed to a powerless root.
         *("--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"),
     ]
+
+
+def _cover(path: Path) -> Words:
+    return ["--ro-bind", "/dev/null", path] if path.is_socket() else ["--tmpfs", path]

@@ -35,12 +35,12 @@ class Relay:
             self._offset += len(line) + 1
             self._repeat(**json.loads(line))
 
-    def close(self) -> None:
-        """Steps still open belong to a worker that died."""
+    def close(self, outcome: str = "failed") -> None:
+        """Steps still open belong to a worker that died, unless the caller knows better."""
         self.catch_up()
         for worker, (_, steps) in self._workers.items():
             while steps:
-                self._repeat(worker, "failed", "", {})
+                self._repeat(worker, outcome, "", {})
 
     def _repeat(self, worker: int, kind: str, message: str, fields: dict[str, str]) -> None:
         context, steps = self._workers.setdefault(worker, (copy_context(), []))

@@ -22,11 +22,12 @@ class Plan(Model):
     disk: Path  # the candidate's qcow2
     provider: str
     settings: dict[str, str] = Field(default_factory=dict)  # the provider's; never a secret
+    hidden: list[Path] = Field(default_factory=list)  # the provider's folders, kept from the product
     accelerator: Name
     scenarios: list[Scenario]
     adjustments: dict[str, list[LabAdjustment]] = Field(default_factory=dict)  # by scenario
     workers: int = 1
-    keep: Literal["never", "failed", "always"] = "never"  # when guests stay up for a person
+    keep: Literal["never", "failed", "passed"] = "never"  # when guests stay up for a person
 
     @property
     def trust(self) -> Path:

@@ -37,9 +37,9 @@ class Product:
     home: Path  # holds site.yml, and is all that the product can write
     logs: Path
 
-    def on_site(self, command: str, seconds: float) -> Reply:
+    def on_site(self, command: str, seconds: float, *more: str) -> Reply:
         site: enclosure.Words = ["--site", self.home / "site.yml", "--candidate", self.plan.candidate]
-        return self.run(command, *site, seconds=seconds)
+        return self.run(command, *site, "--allow-development", *more, seconds=seconds)
 
     def run(self, command: str, *arguments: str | Path, seconds: float) -> Reply:
         self.logs.mkdir(parents=True, exist_ok=True)
@@ -64,6 +64,6 @@ class Product:
 
     def confined(self, argv: Sequence[str | Path]) -> enclosure.Words:
         plan = self.plan
-        hidden = [Path("/run"), labs.home(), plan.folder]
+        hidden = [Path("/run"), labs.home(), plan.folder, *plan.hidden]
         readable = [plan.candidate, plan.trust.parent, plan.workdir]
         return [*enclosure.around_product(home=self.home, hidden=hidden, readable=readable), *argv]

@@ -34,6 +34,8 @@ class Setup:
     settings: Mapping[str, str] = field(default_factory=dict)  # becomes `Plan.settings`
     secrets: Mapping[str, str] = field(default_factory=dict)  # environment variables; the product gets none
     local: bool = True  # whether guests use this host's cores and memory
+    launcher: Sequence[str | Path] = ()  # a command that starts bubblewrap
+    hidden: Sequence[Path] = ()  # becomes `Plan.hidden`
 
 
 @dataclass(frozen=True)

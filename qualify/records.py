@@ -1,17 +1,19 @@
 """Turn a run into records, and put them in a candidate."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ..core import files
 from ..core.findings import Finding, Stage
 from ..evidence import layout, record
 from ..evidence.keys import Signer
 from ..evidence.record import Record
 from ..evidence.verify import Verified
 from ..profiles.catalog import FIRST_GROUP
+from ..profiles.model import Profile
 from . import hardware
 from .results import Outcome
 from .session import Run
@@ -20,29 +22,44 @@ COMPLETE_SUITE = "full"  # the one that must boot every value
 
 
 def of_run(release: Verified, run: Run, suite: str) -> Record:
-    outcomes, plan = run.outcomes, run.plan
+    """The provider's own record, in which look-alikes have no part."""
+    outcomes = [each for each in run.outcomes if not each.scenario.look_alike]
     booted = [guest for each in outcomes if each.passed for guest in each.scenario.covers]
     untested = hardware.untested(release.profile, booted)
-    reasons = [f"the scenario {each.scenario.name} failed" for each in outcomes if not each.passed]
+    reasons = _failures(outcomes)
     if untested and suite == COMPLETE_SUITE:
         reasons.append(f"no passing boot had {', '.join(untested)}")
-    adjustments = {name for each in outcomes for name in plan.adjustments.get(each.scenario.name, [])}
     return _record(
         release,
-        platform=plan.provider,
+        release.profile,
+        platform=run.plan.provider,
         verdict="failed" if reasons else "qualified",
         reason="; ".join(reasons),
         suite=suite,
-        accelerator=plan.accelerator,
-        provider=plan.provider,
-        versions=run.versions,
-        lab_adjustments=sorted(adjustments),
         untested=untested,
-        scenarios=[each.summary() for each in outcomes],
-        checks=[check for each in outcomes for check in each.checks],
-        started=run.started,
-        seconds=round(run.seconds, 1),
+        **_what_ran(run, outcomes),
     )
+
+
+def of_look_alikes(release: Verified, run: Run, suite: str) -> list[Record]:
+    """One for each imitated platform and profile. They qualify nothing, so every value stays untested."""
+    grouped: dict[tuple[str, str], list[Outcome]] = {}
+    for each in run.outcomes:
+        if each.scenario.look_alike:
+            grouped.setdefault((each.scenario.look_alike, each.scenario.profile), []).append(each)
+    return [
+        _record(
+            release,
+            release.profiles[profile],
+            platform=f"{platform}-look-alike",
+            verdict="failed" if _failures(outcomes) else "look-alike",
+            reason="; ".join(_failures(outcomes)) or f"QEMU imitated the hardware; no {platform} took part",
+            suite=suite,
+            untested=hardware.untested(release.profiles[profile], []),
+            **_what_ran(run, outcomes),
+        )
+        for (platform, profile), outcomes in grouped.items()
+    ]
 
 
 def without_boot(
@@ -50,6 +67,7 @@ def without_boot(
 ) -> Record:
     return _record(
         release,
+        release.profile,
         platform=platform,
         verdict=verdict,
         reason=reason,
@@ -61,7 +79,13 @@ def without_boot(
     )
 
 
-def store(folder: Path, made: Record, signer: Signer, run: Run | None = None) -> None:
+def store(
+    folder: Path,
+    made: Record,
+    signer: Signer,
+    run: Run | None = None,
+    more: Mapping[str, object] | None = None,
+) -> None:
     """Replace the record of that name. An interruption leaves none, and so a folder that still verifies."""
     home = record.folder(folder, made)
 
@@ -74,6 +98,8 @@ def store(folder: Path, made: Record, signer: Signer, run: Run | None = None) ->
         home.mkdir(parents=True)
         if run:
             _copy_exhibits(run, made, home)
+        for name, content in (more or {}).items():
+            files.write_json(home / name, content)
         record.write(folder, made, signer)
     except BaseException:
         remove()
@@ -95,6 +121,12 @@ def findings(outcomes: Sequence[Outcome], workdir: Path) -> list[Finding]:
     ]
 
 
+def refusals(made: Sequence[Record]) -> list[Finding]:
+    fix = "Mend that, then qualify again."
+    failed = [each for each in made if each.verdict == "failed"]
+    return [Finding(Stage.ARTIFACT, f"Not qualified: {each.reason}.", fix) for each in failed]
+
+
 def _copy_exhibits(run: Run, made: Record, home: Path) -> None:
     if run.plan.junit.exists():
         shutil.copyfile(run.plan.junit, home / "junit.xml")
@@ -103,8 +135,26 @@ def _copy_exhibits(run: Run, made: Record, home: Path) -> None:
             shutil.copyfile(path, home / f"{scenario.name}-{path.name}")
 
 
-def _record(release: Verified, **fields: Any) -> Record:
-    profile = release.profile
+def _failures(outcomes: Sequence[Outcome]) -> list[str]:
+    return [f"the scenario {each.scenario.name} failed" for each in outcomes if not each.passed]
+
+
+def _what_ran(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    plan = run.plan
+    adjustments = {name for each in outcomes for name in plan.adjustments.get(each.scenario.name, [])}
+    return {
+        "accelerator": plan.accelerator,
+        "provider": plan.provider,
+        "versions": run.versions,
+        "lab_adjustments": sorted(adjustments),
+        "scenarios": [each.summary() for each in outcomes],
+        "checks": [check for each in outcomes for check in each.checks],
+        "started": run.started,
+        "seconds": round(run.seconds, 1),
+    }
+
+
+def _record(release: Verified, profile: Profile, **fields: Any) -> Record:
     return Record(
         profile=profile.name,
         profile_version=profile.version,

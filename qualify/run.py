@@ -24,22 +24,26 @@ def qualify(
     workdir: Path,
     options: Options | None = None,
 ) -> Record:
-    """The record is written whatever its verdict; any but `qualified` then raises `Failure`."""
+    """Records are written whatever their verdicts; a failed one then raises `Failure`."""
     scenarios = suites.suite(suite)
     require_role(signer, trust)
     with _alone_with(candidate):
         release = verified(candidate, trust)
+        if not release.candidate:
+            fix = "Qualify a candidate, or use `omnia-release replay`, which writes outside the release."
+            raise Failure(Finding(Stage.INPUT, f"{candidate} is published, so it takes no record.", fix))
         run = session.run(release, trust, scenarios, workdir, options or Options())
         record = records.of_run(release, run, suite)
-        records.store(release.folder, record, signer, run)
+        made = [record, *records.of_look_alikes(release, run, suite)]
+        for each in made:
+            records.store(release.folder, each, signer, run)
         if not any(each.platform == "proxmox" for each in [record, *release.records]):
             absent = records.without_boot(
                 release, "proxmox", suite, "not-run", "No Proxmox server was given."
             )
             records.store(release.folder, absent, signer)
-    if record.verdict != "qualified":
-        whole = Finding(Stage.ARTIFACT, f"Not qualified: {record.reason}.", "Mend that, then qualify again.")
-        found = records.findings(run.outcomes, run.plan.workdir) or [whole]
+    if refusals := records.refusals(made):
+        found = records.findings(run.outcomes, run.plan.workdir) or refusals
         raise Failure(*found, data={"record": record.model_dump(mode="json")})
     return record
 

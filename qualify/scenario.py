@@ -16,9 +16,15 @@ class Scenario(Model):
     checks: Annotated[list[str], Field(min_length=1)]  # names from `checks.CHECKS`
     criteria: list[str] = Field(default_factory=list)  # the acceptance criteria that it shows
     profile: str = DEFAULT_PROFILE
+    look_alike: str | None = None  # the platform whose hardware it imitates
+    wrong: list[str] = Field(default_factory=list)  # the profile's fields that its guests break on purpose
+    # For guests that nobody can log in to:
+    last_words: str = ""  # a pattern for the console, which shows that they got as far as they ever will
+    hint: str = ""  # what the product's advice must mention
 
     @property
     def covers(self) -> list[Hardware]:
         """The hardware that a pass shows to work: the product accepted it, and saw it as declared."""
         accepted = {"validate", "configure"} & set(self.checks)
-        return self.guests if accepted and "hardware-as-declared" in self.checks else []
+        shown = accepted and "hardware-as-declared" in self.checks and not self.look_alike
+        return self.guests if shown else []

@@ -31,8 +31,9 @@ class Options:
     provider: str = "libvirt"
     settings: Mapping[str, str] = field(default_factory=dict)  # the provider's
     name: str | None = None  # the lab's
-    keep: Literal["never", "failed", "always"] = "never"
+    keep: Literal["never", "failed", "passed"] = "never"
     workers: int | None = None  # as many as the host allows
+    resize: bool = True  # whether guests may get fewer vCPUs than they declare
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def run(
     workdir = _fresh(workdir)
     with labs.claim(options.name, options.provider, clean) as lab:
         setup = backend.prepare(lab, release, scenarios, options.settings)
-        fitted = capacity.fit(scenarios, setup, capacity.of_host(lab.folder), options.workers)
+        host = capacity.of_host(lab.folder)
+        fitted = capacity.fit(scenarios, setup, host, options.workers, resize=options.resize)
         plan = Plan(
             name=lab.name,
             folder=setup.folder,
@@ -62,6 +64,7 @@ def run(
             disk=release.qcow2,
             provider=options.provider,
             settings=dict(setup.settings),
+            hidden=list(setup.hidden),
             accelerator=setup.accelerator,
             scenarios=fitted.scenarios,
             adjustments=fitted.adjustments,
@@ -69,7 +72,7 @@ def run(
             keep=options.keep,
         )
         files.write_json(lab.folder / "plan.json", plan.model_dump(mode="json"))
-        _write_trust(lab.folder / plan.trust.relative_to(plan.folder), trust)
+        write_trust(lab.folder / plan.trust.relative_to(plan.folder), trust)
         _run_workers(lab, plan, setup)
     versions = workdir / "versions.json"
     return Run(
@@ -98,7 +101,7 @@ def _fresh(workdir: Path) -> Path:
     return folder
 
 
-def _write_trust(path: Path, trust: Trust) -> None:
+def write_trust(path: Path, trust: Trust) -> None:
     roles: dict[str, list[str]] = {}
     for role, keys in trust.roles.items():
         for number, key in enumerate(keys):
@@ -130,7 +133,7 @@ def _run_workers(lab: labs.Lab, plan: Plan, setup: provider.Setup) -> None:
     log, relay = plan.workdir / "pytest.log", journal.Relay(plan.journal)
     wall = enclosure.around_lab(setup.enclosure, candidate=plan.candidate, workdir=plan.workdir)
     with lab.namespaces.open("wb") as info:
-        argv = [*wall, "--info-fd", str(info.fileno()), *pytest, _HERE / "test_scenarios.py"]
+        argv = [*setup.launcher, *wall, "--info-fd", str(info.fileno()), *pytest, _HERE / "test_scenarios.py"]
         try:
             with process.spawn(
                 argv, stage=Stage.PROVIDER, env=env, log=log, pass_fds=[info.fileno()]

@@ -1,25 +1,118 @@
 """The scenarios, and the suites that group them."""
 
+import re
 from collections.abc import Sequence
 
 from ..core.findings import Failure, Finding, Stage
+from ..profiles import catalog
+from ..seed.nocloud import BOOT_MESSAGE
 from .hardware import Hardware
 from .scenario import Scenario
+
+USUAL = Hardware()
+BOOTED = ("boot", "secure-boot", "root-grown", "no-failed-unit")
+ACCEPTED = ("validate", "hardware-as-declared", "check-vm")
+SCOPE = ("other-group-refused", "out-of-scope-refused")
+AFTERWARDS = ("undisturbed", "console")
 
 ONE_NODE = Scenario(
     name="one-node",
     summary="One guest with Secure Boot enforced becomes a ready control plane.",
-    guests=[Hardware(secure_boot=True)],
-    checks=[
-        *("boot", "secure-boot", "root-grown", "no-failed-unit"),
-        *("configure", "hardware-as-declared", "undisturbed", "console"),
+    guests=[USUAL.but(secure_boot=True)],
+    checks=[*BOOTED, "confined", *SCOPE, "configure", "hardware-as-declared", *AFTERWARDS],
+    criteria=["AC-002", "AC-003", "AC-006", "AC-007"],
+)
+THREE_NODES = Scenario(
+    name="three-nodes",
+    summary="Three unlike guests become the control plane, and go through the fault drills.",
+    guests=[
+        USUAL.but(secure_boot=True),
+        USUAL.but(seed_bus="virtio-blk"),
+        USUAL.but(disk_controller="virtio-scsi"),
     ],
-    criteria=["AC-002", "AC-003"],
+    checks=[
+        *(*BOOTED, "clones-differ", "confined", *SCOPE, *ACCEPTED),
+        *("configure", "link-cut", "link-restored", "api-broken", *AFTERWARDS),
+    ],
+    criteria=["AC-002", "AC-003", "AC-004", "AC-005", "AC-006", "AC-007"],
+)
+AGENT = Scenario(
+    name="agent",
+    summary="The raw disk on virtio-scsi, with an agent that runs no program, and is refused once it would.",
+    guests=[
+        USUAL.but(disk_controller="virtio-scsi", disk_format="raw", seed_bus="virtio-scsi", guest_agent=True)
+    ],
+    checks=[*BOOTED, *ACCEPTED, "agent-restricted", "agent-unrestricted", *AFTERWARDS],
+    criteria=["AC-005"],
+)
+WRONG_HARDWARE = Scenario(
+    name="wrong-hardware",
+    summary="A guest that boots, but breaks five of the profile's fields, is refused for each of them.",
+    guests=[
+        USUAL.but(
+            machine="i440fx",
+            disk_controller="sata",
+            cpu_flags=[flag for flag in USUAL.cpu_flags if flag != "sse4_2"],
+            memory_mib=1024,
+            seed="configdrive",
+        )
+    ],
+    wrong=["machine", "disk_controller", "cpu_flags", "memory_mib", "datasource"],
+    checks=["boot", "refused", "unchanged", "hardware-as-declared", "check-vm", *AFTERWARDS],
+    criteria=["AC-005"],
+)
+_SILENT = ("last-words", "unreachable", "check-vm-alone")
+BIOS = Scenario(
+    name="bios",
+    summary="With BIOS firmware the disk does not start, and the product's advice names the firmware.",
+    guests=[USUAL.but(firmware="bios")],
+    wrong=["firmware"],
+    last_words=r"Booting from Hard Disk",
+    hint="BIOS",
+    checks=[*_SILENT, "never-booted"],
+    criteria=["AC-005"],
+)
+E1000 = Scenario(
+    name="e1000",
+    summary="The guest has no driver for an e1000, and the product's advice names the NIC.",
+    guests=[USUAL.but(nic_model="e1000")],
+    wrong=["nic_models"],
+    last_words=r" login: ",
+    hint="NIC model",
+    checks=[*_SILENT, "no-reset"],
+    criteria=["AC-005"],
+)
+NO_SEED = Scenario(
+    name="no-seed",
+    summary="With no seed the guest has no address, and the product's advice names the seed.",
+    guests=[USUAL.but(seed="none")],
+    last_words=r"omnia-guest: no seed found",
+    hint="seed",
+    checks=["last-words", "unreachable", "no-reset"],
+    criteria=["AC-005"],
+)
+RELEASE_SEED = Scenario(
+    name="release-seed",
+    summary="The release's own seed, which holds no credential, shows on the console that a VM boots.",
+    guests=[USUAL.but(seed="release")],
+    last_words=re.escape(BOOT_MESSAGE),
+    checks=["last-words", "console"],
 )
 
 
 def suites() -> dict[str, list[Scenario]]:
-    return {"smoke": [ONE_NODE]}
+    # The longest comes first, so that the other workers get through the rest meanwhile.
+    full = [THREE_NODES, AGENT, WRONG_HARDWARE, BIOS, E1000, NO_SEED, RELEASE_SEED]
+    return {"smoke": [ONE_NODE], "full": full}
+
+
+def to_explore(nodes: int, configure: bool) -> Scenario:
+    counts = catalog.group().node_counts
+    if nodes not in counts:
+        fix = f"Give --nodes {' or '.join(map(str, counts))}."
+        raise Failure(Finding(Stage.INPUT, f"A control plane cannot have {nodes} nodes.", fix, field="nodes"))
+    checks = ["boot", "configure"] if configure else ["boot"]
+    return Scenario(name="up", summary="Guests for a person.", guests=[USUAL] * nodes, checks=checks)
 
 
 def suite(name: str) -> list[Scenario]:

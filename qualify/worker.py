@@ -38,7 +38,7 @@ class Worker:
             del self.failed[scenario.name]
             if position + 1 < len(scenario.checks):
                 self._open = stack.pop_all()
-            elif self.plan.keep == "always":
+            elif self.plan.keep == "passed":
                 self._keep(self.bench)
         return detail
 
@@ -55,7 +55,7 @@ class Worker:
         for seat in failed.seats:
             with suppress(Failure):  # the VM may be gone, and the first error matters more
                 seat.machine.screenshot()
-        if self.plan.keep != "never":
+        if self.plan.keep == "failed":
             events.note(str(error))
             self._keep(failed)
 

@@ -11,6 +11,7 @@ from ..common.trust import TrustOption
 
 if TYPE_CHECKING:
     from ...evidence.record import Scenario
+    from ...evidence.trust import Trust
 
 app = new_app("")
 lab = new_app("Explore a cluster in the lab.")
@@ -18,6 +19,13 @@ app.add_typer(lab, name="lab")
 
 LabName = Annotated[str | None, typer.Argument(help="The lab; needed only if there are several.")]
 NodeName = Annotated[str | None, typer.Option(help="The guest's hostname; by default the first.")]
+Connect = Annotated[
+    str | None, typer.Option(metavar="URI", help="Use this host's libvirt daemon, such as qemu:///system.")
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Scenarios at once; by default what the host allows.")
+]
+AnyKey = Annotated[Path | None, typer.Option("--key", help="The key that signed it, public or private.")]
 
 
 @command(
@@ -35,9 +43,8 @@ def qualify(
         list[str] | None, typer.Option(help="Run only this scenario, and write no record. May be repeated.")
     ] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Leave a failed scenario's guests up.")] = False,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Scenarios at once; by default what the host allows.")
-    ] = None,
+    workers: Workers = None,
+    connect: Connect = None,
 ) -> Result:
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
@@ -47,7 +54,7 @@ def qualify(
 
     signer = keys.load_signer(key)
     trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
-    options = run.Options(keep="failed" if keep else "never", workers=workers)
+    options = run.Options(keep="failed" if keep else "never", workers=workers, settings=_settings(connect))
     if scenario:
         tried = run.trial(candidate, scenario, trust=trusted, workdir=logs.folder(), options=options)
         summaries = [each.summary() for each in tried.outcomes]
@@ -66,6 +73,83 @@ def qualify(
     if record.untested:
         show.append(f"Not booted by this suite: {', '.join(record.untested)}.")
     return Result({"record": record.model_dump(mode="json")}, show=show)
+
+
+@command(
+    app,
+    "replay",
+    "omnia-release replay dist/latest --key release.key",
+    "omnia-release replay dist/latest --key release.pub --sign-key validation.key --out replay",
+)
+def replay(
+    release: Annotated[Path, typer.Argument(help="A release, or a qualified candidate.")],
+    key: AnyKey = None,
+    trust: TrustOption = None,
+    sign_key: Annotated[
+        Path | None,
+        typer.Option(help="Signs the supplement; by default a private --key, or this host's own."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The supplement's folder; by default replay-VERSION-N.")
+    ] = None,
+    workers: Workers = None,
+    connect: Connect = None,
+) -> Result:
+    """Run a release's recorded scenarios again, write a signed supplement, and show the differences."""
+    from dataclasses import asdict
+
+    from ...core import logs, paths
+    from ...evidence import keys
+    from ...qualify import replay, run
+
+    trusted, private = _trust(key, trust), sign_key or (key if key and _is_private(key) else None)
+    own = paths.state_dir() / "keys" / "replay.key"
+    signer = keys.load_signer(private) if private else keys.development_signer(own)
+    options = run.Options(workers=workers, settings=_settings(connect))
+    done = replay.replay(
+        release, trust=trusted, signer=signer, out=out, workdir=logs.folder(), options=options
+    )
+    listed = [asdict(each) for each in done.differences]
+    data = {
+        "supplement": str(done.folder),
+        "signed_with": str(private or own),
+        "records": [each.model_dump(mode="json") for each in done.records],
+        "differences": listed,
+    }
+    show: list[str | Table] = [
+        _table([scenario for each in done.records for scenario in each.scenarios]),
+        Table(list(listed[0]), [list(each.values()) for each in listed]) if listed else "No differences.",
+        f"Wrote the supplement {done.folder}, signed with {private or own}.",
+    ]
+    return Result(data, done.findings, show)
+
+
+@command(
+    lab,
+    "up",
+    "omnia-release lab up dist/latest --key .keys/release.pub",
+    "omnia-release lab up candidate --key release.pub --nodes 1 --no-configure",
+)
+def up(
+    release: Annotated[Path, typer.Argument(help="A release or a candidate.")] = Path("dist/latest"),
+    key: AnyKey = None,
+    trust: TrustOption = None,
+    nodes: Annotated[int, typer.Option(help="How many guests: 1, 3 or 5.")] = 3,
+    configure: Annotated[bool, typer.Option(help="Make them the control plane, or only boot them.")] = True,
+    name: Annotated[str, typer.Option(help="The lab's name.")] = "lab",
+    connect: Connect = None,
+) -> Result:
+    """Start a cluster, and leave it running until `lab down`, for at most a day."""
+    from ...core import logs
+    from ...qualify import stay
+
+    request = stay.Request(
+        candidate=release.absolute(), name=name, nodes=nodes, configure=configure, settings=_settings(connect)
+    )
+    guests = stay.up(request, _trust(key, trust), logs.folder().absolute())
+    listed = [{"hostname": each.hostname, "address": str(each.address)} for each in guests]
+    table = Table(["node", "address"], [list(each.values()) for each in listed])
+    return Result({"lab": name, "nodes": listed}, show=[table, f"Next: omnia-release lab ssh {name}"])
 
 
 @command(lab, "ssh", "omnia-release lab ssh --node kcp2", "omnia-release lab ssh --run 'uptime'")
@@ -106,6 +190,25 @@ def down(name: LabName = None) -> Result:
     found = visit.find(name)
     visit.down(found)
     return Result({"lab": found.name}, show=[f"Removed the lab {found.name}."])
+
+
+def _settings(connect: str | None) -> dict[str, str]:
+    return {"connect": connect} if connect else {}
+
+
+def _trust(key: Path | None, trust: Path | None) -> "Trust":
+    from ...evidence import keys
+    from ...evidence.trust import Trust, load_trust
+
+    if key and _is_private(key):
+        return load_trust(key=None, trust=trust) if trust else Trust.of_key(keys.load_signer(key).public)
+    return load_trust(key=key, trust=trust)
+
+
+def _is_private(key: Path) -> bool:
+    from ...core.text import read_text
+
+    return "PRIVATE KEY" in read_text(key)
 
 
 def _table(scenarios: "list[Scenario]") -> Table:

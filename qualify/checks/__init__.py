@@ -3,16 +3,36 @@
 from collections.abc import Callable
 
 from ..bench import Bench
-from . import boot, handover
+from . import agent, boot, boundary, definition, drills, handover, refusal
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
     "boot": boot.boot,
     "secure-boot": boot.secure_boot,
     "root-grown": boot.root_grown,
     "no-failed-unit": boot.no_failed_unit,
+    "clones-differ": boot.clones_differ,
+    "no-reset": boot.no_reset,
     "undisturbed": boot.undisturbed,
     "console": boot.clean_console,
     "validate": handover.validate,
     "configure": handover.configure,
     "hardware-as-declared": handover.hardware_as_declared,
+    "check-vm": definition.agrees_with_guest,
+    "check-vm-alone": definition.names_the_fault,
+    "agent-restricted": agent.restricted,
+    "agent-unrestricted": agent.unrestricted,
+    "refused": refusal.refused,
+    "unchanged": refusal.unchanged,
+    "last-words": refusal.last_words,
+    "unreachable": refusal.unreachable,
+    "never-booted": refusal.never_booted,
+    "confined": boundary.confined,
+    "other-group-refused": boundary.other_group_refused,
+    "out-of-scope-refused": boundary.out_of_scope_refused,
+    "link-cut": drills.link_cut,
+    "link-restored": drills.link_restored,
+    "api-broken": drills.api_broken,
 }
+# What a provider without a readable console, or with its hypervisor on another host, must leave out.
+NEEDS_CONSOLE = {"console", "last-words", "never-booted"}
+NEEDS_LIBVIRT = {"confined"}

@@ -35,7 +35,7 @@ def boot(bench: Bench) -> str:
     return "the seed's host key and user work, and systemd has finished starting"
 
 
-def watch(seat: Seat, deadline: wait.Deadline, goal: str, reached: Callable[[], bool]) -> None:
+def watch(seat: Seat, deadline: wait.Deadline, goal: str, reached: Callable[[], object]) -> None:
     """Wait for a booting guest, but not for one whose console shows that it never will."""
 
     def probe() -> bool:
@@ -82,12 +82,27 @@ def no_failed_unit(bench: Bench) -> str:
     return "systemd lists no failed unit"
 
 
-def undisturbed(bench: Bench) -> str:
+def clones_differ(bench: Bench) -> str:
+    expect(len(bench.seats) > 1, "one guest has no clone to differ from")
+    for key in ("machine_id", "host_key"):
+        values = [seat.seen[key] for seat in bench.seats]
+        expect(all(values), f"a guest has no {key}")
+        expect(len(set(values)) == len(values), f"two guests have the same {key}")
+    return f"{len(bench.seats)} guests of one disk each have a machine id and a host key of their own"
+
+
+def no_reset(bench: Bench) -> str:
     for seat in bench.seats:
         seen = seat.machine.disturbances()
         expect(not seen, f"{seat.name}: the hypervisor saw {', '.join(seen)}")
+    return "the hypervisor saw no reset, shutdown or pause"
+
+
+def undisturbed(bench: Bench) -> str:
+    calm = no_reset(bench)
+    for seat in bench.seats:
         expect(bench.shell(seat, _BOOT_ID).strip() == seat.seen["boot_id"], f"{seat.name} has booted again")
-    return "the hypervisor saw no reset, shutdown or pause, and no boot id changed"
+    return f"{calm}, and no boot id changed"
 
 
 def clean_console(bench: Bench) -> str:
@@ -101,10 +116,15 @@ def clean_console(bench: Bench) -> str:
     return f"no panic, fault or failed unit in {lines} lines"
 
 
+def knock(seat: Seat) -> None:
+    """Raises `OSError` unless the guest's SSH port is open."""
+    socket.create_connection((str(seat.guest.node.address), 22), timeout=2).close()
+
+
 def _look(bench: Bench, seat: Seat) -> Callable[[], bool]:
     def logged_in() -> bool:
         try:
-            socket.create_connection((str(seat.guest.node.address), 22), timeout=2).close()
+            knock(seat)
             said = bench.shell(seat, _LOOK, BOOT_SECONDS)
         except (OSError, Failure) as error:
             seat.seen = {"problem": str(error)}

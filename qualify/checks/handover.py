@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from ...core.findings import Owner, Stage
 from ...profiles.check import REPORTED_MEMORY_SHARE
 from ..bench import Bench, Seat, expect
 from ..hardware import Hardware
+from ..product import Reply
 
 LOOK_SECONDS = 180
 CONFIGURE_SECONDS_A_NODE = 360
@@ -18,6 +20,10 @@ def validate(bench: Bench) -> str:
 
 def configure(bench: Bench) -> str:
     reply = bench.ask("configure", CONFIGURE_SECONDS_A_NODE * len(bench.seats))
+    return all_ready(bench, reply)
+
+
+def all_ready(bench: Bench, reply: Reply) -> str:
     checks = reply.body.get("checks", [])
     bench.reported += checks
     expect(reply.code == 0, str(reply))
@@ -27,6 +33,21 @@ def configure(bench: Bench) -> str:
         states = (node.get("configuration"), node.get("application"))
         expect(states == ("configured", "ready"), f"{seat.name} is {states[0]} and {states[1]}")
     return f"configured and ready, by {len(checks)} checks of the product's"
+
+
+def blamed(reply: Reply, code: int, owner: Owner, node: str, field: str | None = None) -> dict[str, Any]:
+    """The error that the product must have reported: for this node, with this exit code and owner."""
+    expect(reply.code == code, f"{reply}\nIt must exit with {code}.")
+    stage = list(Stage)[code - 1]
+    found = [
+        each
+        for each in reply.errors
+        if (each["stage"], each["node"]) == (stage, node) and field in (None, each["field"])
+    ]
+    expect(found, f"{reply}\nIt must report {field or stage} for {node}.")
+    for each in found:
+        expect(each["owner"] == owner, f"{node}: {each['field']} is given to {each['owner']}, not {owner}")
+    return found[0]
 
 
 def hardware_as_declared(bench: Bench) -> str:

@@ -20,28 +20,44 @@ from ..labs import Lab
 from ..plan import Plan
 from ..provider import Guest, Segment, Setup, fault
 from ..scenario import Scenario
-from . import domain, embedded, machine, network
+from . import daemon, domain, embedded, machine, network
 
 
 def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings: Mapping[str, str]) -> Setup:
+    """`settings` may hold `connect`, the URI of an existing libvirt."""
+    uri = settings.get("connect")
+    sockets = daemon.sockets(uri) if uri else None
     found = accelerator.detect()
     events.note(f"Accelerator: {found.name} ({found.reason})")
-    if any(guest.disk_format == "raw" for scenario in scenarios for guest in scenario.guests):
-        _unpack(release.raw, lab.folder / "disk.raw")
     options = embedded.enclosure(lab, found.name)
-    options += ["--ro-bind", release.qcow2, embedded.INSIDE / "disk.qcow2"]
-    return Setup(found.name, embedded.INSIDE, options)
+    disks = daemon.share(lab) if uri else lab.folder
+    if any(guest.disk_format == "raw" for scenario in scenarios for guest in scenario.guests):
+        _unpack(release.raw, disks / "disk.raw")
+    if not (uri and sockets):
+        options += ["--ro-bind", release.qcow2, embedded.INSIDE / "disk.qcow2"]
+        return Setup(found.name, embedded.INSIDE, options)
+    shutil.copyfile(release.qcow2, disks / "disk.qcow2")
+    (disks / "disk.qcow2").chmod(0o444)
+    return Setup(
+        found.name,
+        embedded.INSIDE,
+        [*options, "--bind", sockets, sockets],
+        {"connect": uri, "shared": str(disks)},
+        launcher=daemon.launcher(lab),
+        hidden=[disks, sockets],
+    )
 
 
 def clean(remembered: Mapping[str, str]) -> None:
-    """An embedded lab ends with its namespaces."""
+    """VMs and networks end with the lab's processes. Only a folder shared with a daemon outlives them."""
+    daemon.unshare(remembered)
 
 
 @contextmanager
 def connect(plan: Plan) -> Iterator["Provider"]:
     _run_event_loop()
     try:
-        connection = libvirt.open(embedded.uri(plan, plan.disk))
+        connection = libvirt.open(plan.settings.get("connect") or embedded.uri(plan, plan.disk))
     except libvirt.libvirtError as error:
         raise fault(f"Cannot open libvirt: {error}", "Run `omnia-release doctor`.") from None
     yield Provider(plan, connection)
@@ -61,22 +77,30 @@ class Provider:
 
     @contextmanager
     def machine(self, guest: Guest, segment: Segment) -> Iterator[machine.Machine]:
-        folder = self.plan.folder / "vms" / guest.scenario / guest.node.hostname
+        plan, existing = self.plan, "connect" in self.plan.settings
+        root = Path(plan.settings.get("shared", plan.folder))
+        folder = root / "vms" / guest.scenario / guest.node.hostname
         folder.mkdir(parents=True)
         try:
             folder.chmod(0o1777)  # QEMU's user makes its monitor's socket here
-            disk = self.plan.folder / f"disk.{guest.hardware.disk_format}"
+            disk = root / f"disk.{guest.hardware.disk_format}"
             machine.make_disks(folder, disk, guest)
+            mac = str(guest.node.mac)
             xml = domain.xml(
-                f"{segment.name}-{guest.node.hostname}",
+                f"omnia-{plan.name}-{guest.scenario}-{guest.node.hostname}",
                 guest.hardware,
-                accelerator=self.plan.accelerator,
+                accelerator=plan.accelerator,
                 folder=folder,
                 disk=disk,
-                bridge=segment.name,
-                mac=str(guest.node.mac),
+                bridge=None if existing else segment.name,
+                mac=mac,
+                unlabelled=daemon.mandatory_models(self.connection) if existing else [],
             )
-            with machine.started(self.connection, xml, folder, guest) as running:
+            flags = libvirt.VIR_DOMAIN_START_AUTODESTROY if existing else 0
+            with machine.paused(self.connection, xml, folder, guest, flags) as running:
+                if existing:
+                    daemon.plug(running.domain.XMLDesc(), plan.folder, domain.tap(mac), segment.name)
+                running.domain.resume()
                 yield running
         finally:
             shutil.rmtree(folder)

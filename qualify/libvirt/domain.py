@@ -1,5 +1,6 @@
 """Hardware as a libvirt domain."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -13,9 +14,20 @@ _TEMPLATES = jinja2.Environment(
 
 
 def xml(
-    name: str, hardware: Hardware, *, accelerator: str, folder: Path, disk: Path, bridge: str, mac: str
+    name: str,
+    hardware: Hardware,
+    *,
+    accelerator: str,
+    folder: Path,
+    disk: Path,
+    bridge: str | None,
+    mac: str,
+    unlabelled: Sequence[str] = (),
 ) -> str:
-    """`folder` holds the VM's overlay, seed and sockets; `disk` is the overlay's backing file."""
+    """`folder` holds the VM's overlay, seed and sockets; `disk` is the overlay's backing file.
+
+    With no `bridge`, libvirt makes a tap and leaves it unplugged.
+    """
     return _TEMPLATES.get_template("domain.xml.j2").render(
         name=name,
         hardware=hardware,
@@ -24,7 +36,12 @@ def xml(
         disk=disk,
         bridge=bridge,
         mac=mac,
-        # Named here, since the workers' drivers would each count from vnet0.
-        tap=f"lab{mac.replace(':', '')[-8:]}",
+        tap=tap(mac),
         nic_alias=NIC_ALIAS,
+        unlabelled=unlabelled,
     )
+
+
+def tap(mac: str) -> str:
+    """Named here, since the workers' drivers would each count from vnet0."""
+    return f"lab{mac.replace(':', '')[-8:]}"

@@ -82,7 +82,7 @@ def make_disks(folder: Path, disk: Path, guest: Guest) -> None:
 
 
 @contextmanager
-def started(connection: Any, xml: str, folder: Path, guest: Guest, flags: int = 0) -> Iterator[Machine]:
+def paused(connection: Any, xml: str, folder: Path, guest: Guest, flags: int = 0) -> Iterator[Machine]:
     with ExitStack() as stack:
         log = guest.exhibits / f"{guest.node.hostname}.log"
         try:
@@ -99,7 +99,6 @@ def started(connection: Any, xml: str, folder: Path, guest: Guest, flags: int = 
         stack.callback(_close, monitor)
         machine = Machine(guest, folder, domain, monitor)
         files.write(machine.definition, domain.XMLDesc())
-        domain.resume()
         yield machine
 
 
