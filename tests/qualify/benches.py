@@ -37,19 +37,19 @@ class ScriptedMachine:
 
 
 class ScriptedProduct:
-    """`site` answers every command on the site, and `definition` answers check-vm."""
+    """`site` answers every command on the site, and `offline` the others, such as check-vm."""
 
-    def __init__(self, site, definition):
-        self.site, self.definition, self.wall = site, definition, []
+    def __init__(self, site, offline):
+        self.site, self.offline = site, offline
 
     def on_site(self, *_):
         return self.site
 
     def run(self, *_, seconds):
-        return self.definition
+        return self.offline
 
     def confined(self, argv):
-        return [*self.wall, *argv]
+        return argv  # no wall
 
 
 def facts_of(hardware, live):

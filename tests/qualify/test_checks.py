@@ -1,4 +1,4 @@
-"""Every gate can fail: each check passes on a bench that is as it should be, and fails once one thing is not."""
+"""Every gate can fail: each check passes on a sound bench, and fails once one thing is spoiled."""
 
 import socket
 from contextlib import chdir
@@ -6,7 +6,7 @@ from contextlib import chdir
 import pytest
 from omnia_guest.core.wait import Deadline
 from omnia_guest.qualify import suites
-from omnia_guest.qualify.checks import CHECKS, boot, boundary
+from omnia_guest.qualify.checks import CHECKS, boot
 
 from tests.qualify.benches import failing, guests_say, healthy
 
@@ -53,21 +53,10 @@ def exits(code, *fields, **more):
     return lambda bench: setattr(bench.product, "site", failing(bench.product.site, code, *fields, **more))
 
 
-def check_vm_exits(code, *fields):
+def offline_exits(code, *fields, **more):
     return lambda bench: setattr(
-        bench.product, "definition", failing(bench.product.definition, code, *fields)
+        bench.product, "offline", failing(bench.product.offline, code, *fields, **more)
     )
-
-
-def scope_answers(bench):
-    def answer(command, seconds, option, group):
-        return failing(bench.reply, 8, "group", owner=boundary.OUT_OF_SCOPE[group])
-
-    bench.product.on_site = answer
-
-
-def always_the_product_owner(bench):
-    bench.product.on_site = lambda *_: failing(bench.reply, 8, "group")
 
 
 def cut_off(bench):
@@ -78,14 +67,18 @@ def cut_off(bench):
 SOUND = {
     "agent-restricted": [suites.AGENT, offers(False), agent("guest-exec", DISABLED)],
     "agent-unrestricted": [suites.AGENT, agent("guest-exec", {"return": {}}), exits(4, "guest_agent")],
-    "check-vm-alone": [suites.BIOS, check_vm_exits(4, "firmware")],
+    "check-vm-alone": [suites.BIOS, offline_exits(4, "firmware")],
     "refused": [suites.WRONG_HARDWARE, exits(4, *WRONG)],
     "unchanged": [suites.WRONG_HARDWARE, says("")],
     "last-words": [suites.NO_SEED, machine(text="omnia-guest: no seed found")],
     "unreachable": [suites.NO_SEED, exits(5, "ssh", fix="Attach the seed.")],
     "never-booted": [suites.BIOS, machine(text="Booting from Hard Disk...")],
     "other-group-refused": [PAIR, exits(8, "group")],
-    "out-of-scope-refused": [PAIR, scope_answers],
+    "out-of-scope-refused": [
+        PAIR,
+        exits(8, "group", owner="appliance-owner"),
+        offline_exits(8, "command", owner="virtualization-owner"),
+    ],
     "link-cut": [
         *(suites.THREE_NODES, says("ok"), exits(5, "ssh")),
         *(node(0, reachability="unreachable", holds_vip=None), node(1, holds_vip=True)),
@@ -127,8 +120,8 @@ SPOILED = [
     ("check-vm", facts(cpu_model="Xeon"), "cpu_model"),
     ("check-vm", facts(cpu_flags=["pni"]), "cpu_flags"),
     ("check-vm", facts(memory_mib=1000), "memory_mib"),
-    ("check-vm", check_vm_exits(4, "machine"), "must refuse nothing"),
-    ("check-vm-alone", check_vm_exits(4, "machine"), "must refuse firmware"),
+    ("check-vm", offline_exits(4, "machine"), "must refuse nothing"),
+    ("check-vm-alone", offline_exits(4, "machine"), "must refuse firmware"),
     ("agent-restricted", offers(True), "offers guest-exec"),
     ("agent-restricted", agent("guest-exec", {"return": {"pid": 9}}), "not refused"),
     ("agent-restricted", agent("guest-exec", {"error": {"desc": "timed out"}}), "not refused"),
@@ -146,8 +139,9 @@ SPOILED = [
     ("unreachable", exits(5, "ssh", fix="seed", owner="omnia"), "given to omnia"),
     ("never-booted", machine(text="Linux version 6"), "started its kernel"),
     ("never-booted", machine(events=["RESET"]), "RESET"),
-    ("other-group-refused", exits(6, "group"), "must exit 8"),
-    ("out-of-scope-refused", always_the_product_owner, "name appliance-owner"),
+    ("other-group-refused", exits(6, "group"), "must exit with 8"),
+    ("out-of-scope-refused", exits(8, "group"), "name appliance-owner"),
+    ("out-of-scope-refused", offline_exits(2, "command"), "name virtualization-owner"),
     ("link-cut", says(""), "no other guest served"),
     ("link-cut", exits(7, "ssh"), "must exit with 5"),
     ("link-cut", exits(5, "ssh", owner="cluster-administrator"), "not virtualization-owner"),

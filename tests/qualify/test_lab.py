@@ -4,9 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from omnia_guest.core import files, wait
@@ -14,59 +11,11 @@ from omnia_guest.core.findings import Failure
 from omnia_guest.evidence import verify
 from omnia_guest.evidence.trust import Trust
 from omnia_guest.qualify import accelerator, labs, run, suites
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.scenario import Scenario
 
+from tests.qualify.real import QUICK, alive, kept_lab
 from tests.support import run_cli
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
-
-# SeaBIOS gives up on a blank disk sooner than OVMF does.
-QUICK = Scenario(
-    name="quick", summary="", guests=[Hardware(firmware="bios", memory_mib=64)], checks=["boot", "console"]
-)
-KEEPER = f"""
-import sys
-from omnia_guest.cli.release.main import main
-from omnia_guest.qualify import accelerator, scenario, suites
-accelerator.detect = lambda: accelerator.Accelerator("tcg", "chosen by the test")
-suites.suites = lambda: {{"smoke": [scenario.Scenario.model_validate_json({QUICK.model_dump_json()!r})]}}
-sys.exit(main())
-"""
-
-
-def processes_of(lab):
-    namespace = Path(f"/proc/{lab.first_process()}/ns/pid").readlink()
-    found = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (process / "ns/pid").readlink() == namespace:
-                found[process] = (process / "comm").read_text().strip()
-        except OSError:
-            continue
-    return found
-
-
-def alive(process):
-    try:
-        return bool((process / "cmdline").read_bytes())
-    except OSError:
-        return False
-
-
-@contextmanager
-def kept_lab(blank, tmp_path):
-    """`qualify --keep` in a process of its own, once its guest has failed and is being kept."""
-    argv = [sys.executable, "-c", KEEPER, "qualify", blank, "--key", tmp_path / "keys/release.key", "--keep"]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as owner:
-        try:
-            assert any("The guests stay up" in line for line in owner.stderr)
-            (lab,) = labs.existing()
-            inside = processes_of(lab)
-            assert "qemu-system-x86" in inside.values()
-            yield owner, lab, inside
-        finally:
-            owner.kill()
 
 
 def test_a_disk_that_does_not_boot_gets_a_signed_failed_record(blank, signer, tmp_path, monkeypatch):
@@ -97,6 +46,7 @@ def test_a_disk_that_does_not_boot_gets_a_signed_failed_record(blank, signer, tm
 
 def test_a_kept_lab_can_be_visited_and_ends_cleanly(blank, tmp_path):
     with kept_lab(blank, tmp_path) as (owner, _, inside):
+        assert "qemu-system-x86" in inside.values()
         assert "No bootable device" in run_cli("release", "lab", "console").out
         second = run_cli("release", "qualify", blank, "--key", tmp_path / "keys/release.key", "--json")
         assert "Another run holds the lock" in second.errors[0]["message"]

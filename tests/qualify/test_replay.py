@@ -1,0 +1,80 @@
+import json
+import os
+
+import pytest
+from omnia_guest.evidence import layout
+from omnia_guest.qualify import accelerator, replay, suites
+
+from tests.qualify.real import QUICK
+from tests.support import add_record, make_candidate, make_release, run_cli
+
+RECORDED = QUICK.guests[0].but(memory_mib=96, vcpus=3)
+
+
+def recorded(candidate, signer, **changes):
+    scenario = {
+        "name": "quick",
+        "result": "passed",
+        "seconds": 1,
+        "hardware": [RECORDED.model_dump(mode="json")],
+    }
+    values = {
+        "provider": "libvirt",
+        "accelerator": "kvm",
+        "scenarios": [scenario],
+        "checks": [{"name": "boot", "scenario": "quick", "result": "passed"}],
+    }
+    return add_record(candidate, signer, **values | changes)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
+def test_replay_boots_the_recorded_hardware_and_shows_what_differs(blank, signer, tmp_path, monkeypatch):
+    monkeypatch.setattr(accelerator, "detect", lambda: accelerator.Accelerator("tcg", "chosen by the test"))
+    monkeypatch.setattr(suites, "suites", lambda: {"smoke": [QUICK]})
+    name, key, out = recorded(blank, signer).name, tmp_path / "keys/release.key", tmp_path / "again"
+    before = layout.digests(blank)
+
+    ran = run_cli("release", "replay", blank, "--key", key, "--out", out, "--json")
+
+    assert (ran.code, ran.errors[0]["field"]) == (3, "boot")
+    changed = {each["field"]: (each["recorded"], each["replayed"]) for each in ran.json["differences"]}
+    assert changed["accelerator"] == ("kvm", "tcg")
+    assert changed["verdict"] == ("qualified", "failed")
+    assert changed["quick: boot"] == ("passed", "failed")
+    assert not [field for field in changed if "guest 1" in field]
+    home = out / "records" / name
+    assert f">{96 * 1024}</memory>" in (home / "quick-kcp1.xml").read_text()
+    assert json.loads((home / "differences.json").read_text())["differences"] == ran.json["differences"]
+    assert ran.json["records"][0]["replay_of"]
+    assert layout.digests(blank) == before
+
+
+def test_times_and_details_are_no_difference(tmp_path, signer):
+    record = recorded(make_candidate(tmp_path / "c", signer), signer)
+    checks = [check.model_copy(update={"detail": "other"}) for check in record.checks]
+    assert not list(replay.differences(record, record.model_copy(update={"seconds": 9, "checks": checks})))
+    (lost,) = replay.differences(record, record.model_copy(update={"checks": []}))
+    assert (lost.field, lost.recorded, lost.replayed) == ("quick: boot", "passed", None)
+
+
+def test_a_changed_record_is_not_replayed(tmp_path):
+    release, key = make_release(tmp_path)
+    (path,) = release.glob("records/libvirt*/record.json")
+    path.chmod(0o644)
+    path.write_text(path.read_text().replace("tcg", "kvm"))
+    ran = run_cli("release", "replay", release, "--key", key, "--out", tmp_path / "again", "--json")
+    assert ran.code == 3 and "differs from what was signed" in ran.errors[0]["message"]
+    assert not (tmp_path / "again").exists()
+
+
+def test_a_scenario_that_this_version_lacks_is_named(tmp_path, signer):
+    candidate = make_candidate(tmp_path / "c", signer)
+    recorded(candidate, signer)
+    ran = run_cli("release", "replay", candidate, "--key", tmp_path / "keys/release.pub", "--json")
+    assert ran.code == 3 and "cannot boot the scenario quick" in ran.errors[0]["message"]
+
+
+def test_a_published_release_takes_no_record(tmp_path):
+    release, key = make_release(tmp_path)
+    ran = run_cli("release", "qualify", release, "--key", key.with_suffix(".key"), "--json")
+    assert ran.code == 2 and "replay" in ran.errors[0]["fix"]
