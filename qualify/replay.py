@@ -1,12 +1,14 @@
 """Run a release's recorded scenarios again, on the recorded hardware, and say what came out differently."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from ..core import events
+from ..core.documents import Model
 from ..core.findings import Failure, Finding, Severity, Stage
 from ..evidence import layout, supplement, verify
 from ..evidence.keys import Signer
@@ -17,12 +19,18 @@ from .hardware import Hardware
 from .scenario import Scenario
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Model):
     record: str
     field: str
-    recorded: object
-    replayed: object
+    recorded: Any
+    replayed: Any
+
+
+class Differences(Model):
+    """How a replayed record differs from the first."""
+
+    format: Literal[1] = 1
+    differences: list[Difference]
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ def replay(
         digest = release.digests.get(layout.record_bundle(before.name))
         stored.append(again[before.name].model_copy(update={"replay_of": digest}))
         own = list(differences(before, stored[-1]))
-        listed = {"format": 1, "differences": [asdict(each) for each in own]}
+        listed = Differences(differences=own).model_dump(mode="json")
         records.store(out, stored[-1], signer, run, {"differences.json": listed})
         found += own
     findings = records.findings(run.outcomes, run.plan.workdir) or records.refusals(stored)
@@ -66,7 +74,9 @@ def differences(recorded: Record, replayed: Record) -> Iterator[Difference]:
     before, after = _comparable(recorded), _comparable(replayed)
     for field in before | after:
         if before.get(field) != after.get(field):
-            yield Difference(recorded.name, field, before.get(field), after.get(field))
+            yield Difference(
+                record=recorded.name, field=field, recorded=before.get(field), replayed=after.get(field)
+            )
 
 
 def _comparable(record: Record) -> dict[str, object]:

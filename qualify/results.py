@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from ..evidence import record
+from .checks import CRITERIA
 from .scenario import Scenario
 
 Result = Literal["passed", "failed", "skipped"]
@@ -33,7 +34,9 @@ class Outcome:
             result="passed" if self.passed else "failed",
             seconds=round(self.seconds, 1),
             hardware=[guest.model_dump(mode="json") for guest in self.scenario.guests],
-            criteria=self.scenario.criteria,
+            criteria=sorted(
+                {*self.scenario.criteria, *(name for each in self.checks for name in each.criteria)}
+            ),
         )
 
 
@@ -76,8 +79,21 @@ def _checks(scenario: Scenario, name: str, cases: list[Element]) -> list[record.
         result, detail = "passed", properties["detail"]
     else:
         result, detail = "failed", "the lab ended before this check did"
-    own = record.Check(name=name, scenario=scenario.name, result=result, detail=detail[:_LONGEST_DETAIL])
+    own = record.Check(
+        name=name,
+        scenario=scenario.name,
+        result=result,
+        detail=detail[:_LONGEST_DETAIL],
+        criteria=_criteria(scenario, name),
+    )
     return [own, *(_reported(scenario, name, each) for each in json.loads(properties.get("reported", "[]")))]
+
+
+def _criteria(scenario: Scenario, check: str) -> list[str]:
+    # That a fault caused no lifecycle action is the half of AC-004 that only the hypervisor can show.
+    if check == "undisturbed" and "api-broken" in scenario.checks:
+        return ["AC-004"]
+    return [name for name, checks in CRITERIA.items() if check in checks and not scenario.look_alike]
 
 
 def _reported(scenario: Scenario, within: str, check: dict[str, Any]) -> record.Check:

@@ -28,10 +28,8 @@ def qualify(
     scenarios = suites.suite(suite)
     require_role(signer, trust)
     with _alone_with(candidate):
-        release = verified(candidate, trust)
-        if not release.candidate:
-            fix = "Qualify a candidate, or use `omnia-release replay`, which writes outside the release."
-            raise Failure(Finding(Stage.INPUT, f"{candidate} is published, so it takes no record.", fix))
+        with events.step("Verify the candidate"):
+            release = verify.verify_unpublished(candidate, trust)
         run = session.run(release, trust, scenarios, workdir, options or Options())
         record = records.of_run(release, run, suite)
         made = [record, *records.of_look_alikes(release, run, suite)]

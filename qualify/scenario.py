@@ -14,7 +14,7 @@ class Scenario(Model):
     summary: str
     guests: Annotated[list[Hardware], Field(min_length=1)]
     checks: Annotated[list[str], Field(min_length=1)]  # names from `checks.CHECKS`
-    criteria: list[str] = Field(default_factory=list)  # the acceptance criteria that it shows
+    criteria: list[str] = Field(default_factory=list)  # those that it shows beyond `checks.CRITERIA`
     profile: str = DEFAULT_PROFILE
     look_alike: str | None = None  # the platform whose hardware it imitates
     wrong: list[str] = Field(default_factory=list)  # the profile's fields that its guests break on purpose

@@ -6,7 +6,6 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from ..core import documents, events, files, process, wait
 from ..core.findings import Failure, Finding, Stage
@@ -18,7 +17,8 @@ START_SECONDS = 4 * 3600  # each check has a shorter deadline of its own
 
 
 class Request(documents.Model):
-    format: Literal[1] = 1
+    """Written and read by one run of one version."""
+
     candidate: Path
     name: str
     nodes: int

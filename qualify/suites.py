@@ -20,7 +20,6 @@ ONE_NODE = Scenario(
     summary="One guest with Secure Boot enforced becomes a ready control plane.",
     guests=[USUAL.but(secure_boot=True)],
     checks=[*BOOTED, "confined", *SCOPE, "configure", "hardware-as-declared", *AFTERWARDS],
-    criteria=["AC-002", "AC-003", "AC-006", "AC-007"],
 )
 THREE_NODES = Scenario(
     name="three-nodes",
@@ -34,7 +33,6 @@ THREE_NODES = Scenario(
         *(*BOOTED, "clones-differ", "confined", *SCOPE, *ACCEPTED),
         *("configure", "link-cut", "link-restored", "api-broken", *AFTERWARDS),
     ],
-    criteria=["AC-002", "AC-003", "AC-004", "AC-005", "AC-006", "AC-007"],
 )
 AGENT = Scenario(
     name="agent",
@@ -43,7 +41,6 @@ AGENT = Scenario(
         USUAL.but(disk_controller="virtio-scsi", disk_format="raw", seed_bus="virtio-scsi", guest_agent=True)
     ],
     checks=[*BOOTED, *ACCEPTED, "agent-restricted", "agent-unrestricted", *AFTERWARDS],
-    criteria=["AC-005"],
 )
 WRONG_HARDWARE = Scenario(
     name="wrong-hardware",
@@ -59,7 +56,6 @@ WRONG_HARDWARE = Scenario(
     ],
     wrong=["machine", "disk_controller", "cpu_flags", "memory_mib", "datasource"],
     checks=["boot", "refused", "unchanged", "hardware-as-declared", "check-vm", *AFTERWARDS],
-    criteria=["AC-005"],
 )
 _SILENT = ("last-words", "unreachable", "check-vm-alone")
 BIOS = Scenario(
@@ -70,7 +66,6 @@ BIOS = Scenario(
     last_words=r"Booting from Hard Disk",
     hint="BIOS",
     checks=[*_SILENT, "never-booted"],
-    criteria=["AC-005"],
 )
 E1000 = Scenario(
     name="e1000",
@@ -80,7 +75,6 @@ E1000 = Scenario(
     last_words=r" login: ",
     hint="NIC model",
     checks=[*_SILENT, "no-reset"],
-    criteria=["AC-005"],
 )
 NO_SEED = Scenario(
     name="no-seed",
@@ -89,7 +83,6 @@ NO_SEED = Scenario(
     last_words=r"omnia-guest: no seed found",
     hint="seed",
     checks=["last-words", "unreachable", "no-reset"],
-    criteria=["AC-005"],
 )
 RELEASE_SEED = Scenario(
     name="release-seed",

@@ -30,5 +30,6 @@ profile: profiles.model:Profile
 # qualify
 lab-ledger: qualify.labs:Ledger
 lab-plan: qualify.plan:Plan
+replay-differences: qualify.replay:Differences
 
 # rollout

@@ -96,7 +96,6 @@ def replay(
     connect: Connect = None,
 ) -> Result:
     """Run a release's recorded scenarios again, write a signed supplement, and show the differences."""
-    from dataclasses import asdict
 
     from ...core import logs, paths
     from ...evidence import keys
@@ -109,7 +108,7 @@ def replay(
     done = replay.replay(
         release, trust=trusted, signer=signer, out=out, workdir=logs.folder(), options=options
     )
-    listed = [asdict(each) for each in done.differences]
+    listed = [each.model_dump(mode="json") for each in done.differences]
     data = {
         "supplement": str(done.folder),
         "signed_with": str(private or own),

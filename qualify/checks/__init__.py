@@ -36,3 +36,12 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
 # What a provider without a readable console, or with its hypervisor on another host, must leave out.
 NEEDS_CONSOLE = {"console", "last-words", "never-booted"}
 NEEDS_LIBVIRT = {"confined"}
+# By acceptance criterion, the checks that show it. The report reads the others from the release itself.
+CRITERIA = {
+    "AC-002": {"confined", "validate", "configure"},
+    "AC-003": {"configure", "link-restored"},
+    "AC-004": {"api-broken"},
+    "AC-005": {"refused", "unchanged", "unreachable", "agent-unrestricted", "link-cut"},
+    "AC-006": {"other-group-refused"},
+    "AC-007": {"out-of-scope-refused"},
+}

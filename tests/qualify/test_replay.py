@@ -77,4 +77,4 @@ def test_a_scenario_that_this_version_lacks_is_named(tmp_path, signer):
 def test_a_published_release_takes_no_record(tmp_path):
     release, key = make_release(tmp_path)
     ran = run_cli("release", "qualify", release, "--key", key.with_suffix(".key"), "--json")
-    assert ran.code == 2 and "replay" in ran.errors[0]["fix"]
+    assert ran.code == 3 and "never changes" in ran.errors[0]["message"]
