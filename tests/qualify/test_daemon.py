@@ -23,6 +23,7 @@ def links(inside):
     return {link["ifname"]: link.get("master") for link in listed}
 
 
+@pytest.mark.slow
 @needs_root
 def test_a_daemons_guest_is_in_the_labs_network_and_ends_with_kill_9(blank, tmp_path):
     with libvirtd(tmp_path) as (uri, host, guests):

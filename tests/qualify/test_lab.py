@@ -10,7 +10,7 @@ from omnia_guest.core import files, wait
 from omnia_guest.core.findings import Failure
 from omnia_guest.evidence import verify
 from omnia_guest.evidence.trust import Trust
-from omnia_guest.qualify import accelerator, labs, run, suites
+from omnia_guest.qualify import accelerator, labs, run, session, suites
 
 from tests.qualify.real import QUICK, alive, kept_lab
 from tests.support import run_cli
@@ -74,3 +74,18 @@ def test_the_probe_tells_a_working_accelerator_from_a_broken_one():
     assert accelerator.probe("tcg", 60) is None
     assert "did not start" in accelerator.probe("no-such-accelerator", 60)
     assert "did not finish" in accelerator.probe("tcg", 0.001)
+
+
+@pytest.mark.slow
+def test_workers_share_scenarios_and_the_real_product_is_confined(blank, signer, tmp_path, monkeypatch):
+    monkeypatch.setattr(accelerator, "detect", lambda: accelerator.Accelerator("tcg", "chosen by the test"))
+    boundary = suites.ONE_NODE.model_copy(update={"checks": ["confined", *suites.SCOPE]})
+    silent = suites.BIOS.model_copy(update={"checks": ["unreachable", "check-vm-alone", "never-booted"]})
+    trust = Trust.of_key(signer.public)
+
+    ran = session.run(run.verified(blank, trust), trust, [boundary, silent], tmp_path, run.Options(workers=2))
+
+    assert [check for each in ran.outcomes for check in each.checks if check.result != "passed"] == []
+    assert len({json.loads(line)["worker"] for line in ran.plan.journal.read_text().splitlines()}) == 2
+    definition = (ran.plan.exhibits("one-node") / "kcp1.xml").read_text()
+    assert "OVMF_VARS_4M.ms.fd" in definition and "/vms/one-node/kcp1/nvram.fd" in definition
