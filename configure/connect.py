@@ -1,13 +1,12 @@
 """Log in to a guest with SSH keys, as OpenSSH would: its configuration, its agent, and jump hosts."""
 
 import asyncio
-import errno
 import getpass
+import os
 import re
-import socket
-from collections.abc import Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,15 @@ from asyncssh.config import ConfigParseError, SSHClientConfig
 from ..core.findings import Failure, Finding, Stage
 from ..inventory.site import Node, Site
 from . import unreachable
+from .login import Login
 from .remote import Remote
 from .ssh_keys import Keyring, KnownHosts
 from .tuning import Pace
 
-_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?P<host>[^@:\s]+)(?::(?P<port>\d{1,5}))?")
+_HOP = re.compile(
+    r"(?:ssh://)?(?:(?P<user>.+)@)?(?P<host>[^@:\s]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>\d{1,5}))?"
+)
+MOST_JUMPS = 8
 
 
 @dataclass(frozen=True)
@@ -32,49 +35,43 @@ class _Hop:
     jump: bool
 
 
-class _Client(asyncssh.SSHClient):
-    """Sees how far a login got, which tells the failures apart."""
-
-    def __init__(self, accept: Callable[[asyncssh.SSHKey], bool]) -> None:
-        self._accept = accept
-        self.connection: asyncssh.SSHClientConnection | None = None
-        self.banner = False
-
-    def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
-        self.connection = conn
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.banner = self.spoke_ssh()
-
-    def spoke_ssh(self) -> bool:
-        return self.banner or bool(self.connection and self.connection.get_extra_info("server_version"))
-
-    def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        return self._accept(key)
-
-
 class Connector:
-    def __init__(self, site: Site, pace: Pace, stack: AsyncExitStack) -> None:
+    def __init__(self, site: Site, pace: Pace) -> None:
         self._ssh = site.ssh
         self._pace = pace
-        self._stack = stack
-        self._keys = Keyring(site.ssh.identity)
+        self.keys = Keyring(site.ssh.identity)
         self._known = KnownHosts(site.known_hosts, site.ssh.accept_new_host_keys)
         usual = Path("~/.ssh/config").expanduser()
         self._config = [site.ssh.config] if site.ssh.config else [usual] if usual.is_file() else []
 
-    async def open(self, node: Node) -> Remote:
-        target = _Hop(str(node.address), self._ssh.user, self._ssh.port, jump=False)
-        jumps = self._ssh.jump or self._settings(target).get("ProxyJump") or ""
+    async def open(self, node: Node, stack: AsyncExitStack) -> Remote:
+        """The session ends with `stack`."""
         tunnel = None
-        for hop in (*map(_jump, filter(None, str(jumps).split(","))), target):
+        for hop in self._route(node):
             tunnel = await self._log_in(node.hostname, hop, tunnel)
-            self._stack.callback(tunnel.abort)
+            stack.callback(tunnel.abort)
         assert tunnel
         remote = Remote(node.hostname, tunnel, self._pace)
-        self._stack.push_async_callback(remote.close)
+        stack.push_async_callback(remote.close)
         await remote.start()
         return remote
+
+    def _route(self, node: Node) -> list[_Hop]:
+        # A `Host` block under the node's name counts if it leads to the node's address.
+        target = _Hop(node.hostname, self._ssh.user, self._ssh.port, jump=False)
+        if self._settings(target).get("Hostname") != str(node.address):
+            target = replace(target, host=str(node.address))
+        route = [target]
+        jumps = self._ssh.jump or self._settings(target).get("ProxyJump")
+        while jumps:
+            route[:0] = map(_jump, jumps.split(","))
+            if len(route) > MOST_JUMPS + 1:
+                message = f"The way to {node.hostname} has over {MOST_JUMPS} jump hosts, or goes in a circle."
+                fix = "Correct ProxyJump in the SSH configuration."
+                raise Failure(Finding(Stage.INPUT, message, fix, field="ssh.jump"))
+            further = self._settings(route[0]).get("ProxyJump")
+            jumps = further if further != jumps else None  # `Host *` also matches the jump host
+        return route
 
     def _settings(self, hop: _Hop) -> Any:
         try:
@@ -90,9 +87,7 @@ class Connector:
                 hop.port or (),
             )
         except (OSError, ConfigParseError, UnicodeError) as error:
-            fix = "Correct that file, or name another in ssh.config."
-            message = f"Cannot use the SSH configuration: {error}"
-            raise Failure(Finding(Stage.INPUT, message, fix, field="ssh.config")) from None
+            raise _bad_config(error) from None
 
     async def _log_in(
         self, node: str, hop: _Hop, tunnel: asyncssh.SSHClientConnection | None
@@ -101,34 +96,32 @@ class Connector:
         host, port = settings.get("Hostname", hop.host), settings.get("Port", 22)
         name = settings.get("HostKeyAlias", host)
         listed_in, known = self._known.for_host(name, port, settings.get("UserKnownHostsFile", []))
-        paths = self._keys.candidates(settings.get("IdentityFile", []))
-        while True:
-            client = _Client(lambda key: not listed_in and self._known.accept(name, port, key))
-            keys = self._keys.open_keys(paths)
+        paths = self.keys.candidates(settings.get("IdentityFile", []), jump=hop.jump)
+        async with _agent_keys(settings.get("IdentityAgent", "SSH_AUTH_SOCK"), self._pace) as in_agent:
+            keys = self.keys.offer(paths, in_agent, only_named=settings.get("IdentitiesOnly", False))
+            login = Login(keys, lambda key: not listed_in and self._known.accept(name, port, key))
             try:
-                return await self._connect(hop, tunnel, client, known, keys)
+                return await self._connect(hop, tunnel, login, known)
             except (OSError, asyncssh.Error, asyncssh.ChannelOpenError) as error:
-                reason = _reason(error, client, listed_in is not None)
-            if reason == "key-refused":
-                await self._keys.unlock(paths)
-                if len(self._keys.open_keys(paths)) > len(keys):
-                    continue
-                reason = "key-locked" if self._keys.locked(paths) else reason
-            words = {
-                "place": f"{'The jump host ' if hop.jump else ''}{host} port {port}",
-                "user": settings.get("User", getpass.getuser()),
-                "known": listed_in or self._known.path,
-                "locked": ", ".join(map(str, self._keys.locked(paths))),
-            }
-            raise Failure(unreachable.finding(node, reason, jump=hop.jump, **words))
+                reason, said = login.reason(error, listed=listed_in is not None), str(error)
+            except ValueError as error:  # such as a cipher that only OpenSSH knows
+                raise _bad_config(error) from None
+        locked = self.keys.want_unlocked(paths) if reason == "key-refused" else []
+        words = {
+            "place": f"{host} port {port}{' (the jump host)' if hop.jump else ''}",
+            "user": settings.get("User", getpass.getuser()),
+            "known": listed_in or self._known.path,
+            "locked": ", ".join(map(str, locked)),
+            "said": said,
+        }
+        raise Failure(unreachable.finding(node, "key-locked" if locked else reason, jump=hop.jump, **words))
 
     async def _connect(
         self,
         hop: _Hop,
         tunnel: asyncssh.SSHClientConnection | None,
-        client: _Client,
+        login: Login,
         known: asyncssh.SSHKnownHosts,
-        keys: list[asyncssh.SSHKey],
     ) -> asyncssh.SSHClientConnection:
         async with asyncio.timeout(self._pace.request):
             return await asyncssh.connect(
@@ -137,9 +130,9 @@ class Connector:
                 username=hop.user or (),
                 config=self._config or None,
                 tunnel=tunnel,
-                client_factory=lambda: client,
+                client_factory=lambda: login,
                 known_hosts=known,
-                client_keys=keys,
+                client_keys=None,  # `login` offers them
                 preferred_auth="publickey",
                 gss_host=None,
                 agent_forwarding=False,
@@ -148,31 +141,33 @@ class Connector:
             )
 
 
+@asynccontextmanager
+async def _agent_keys(setting: str | None, pace: Pace) -> AsyncIterator[Sequence[asyncssh.SSHKeyPair]]:
+    """`setting` is IdentityAgent. As for ssh, an agent that is gone holds no keys."""
+    path = setting or ""
+    if path == "SSH_AUTH_SOCK" or path.startswith("$"):
+        path = os.environ.get(path.removeprefix("$"), "")
+    agent = asyncssh.SSHAgentClient(str(Path(path).expanduser()))
+    keys: Sequence[asyncssh.SSHKeyPair] = []
+    try:
+        with suppress(OSError, ValueError):
+            keys = await asyncio.wait_for(agent.get_keys(), pace.request) if path else []
+        yield keys
+    finally:
+        agent.close()
+
+
+def _bad_config(error: Exception) -> Failure:
+    fix = "Correct that file, or name another in ssh.config."
+    return Failure(
+        Finding(Stage.INPUT, f"Cannot use the SSH configuration: {error}", fix, field="ssh.config")
+    )
+
+
 def _jump(text: str) -> _Hop:
     if not (match := _HOP.fullmatch(text.strip())) or int(match["port"] or 22) > 65535:
         fix = "Write it as [user@]host[:port], with commas between several."
         raise Failure(Finding(Stage.INPUT, f"{text!r} is not a jump host.", fix, field="ssh.jump"))
-    return _Hop(match["host"], match["user"], int(match["port"]) if match["port"] else None, jump=True)
-
-
-def _reason(error: Exception, client: _Client, listed: bool) -> str:
-    if isinstance(error, asyncssh.PermissionDenied):
-        return "key-refused"
-    # A guest with no key of the listed type fails the key exchange instead.
-    other_type = isinstance(error, asyncssh.KeyExchangeFailed) and "host key" in error.reason
-    if isinstance(error, asyncssh.HostKeyNotVerifiable) or other_type:
-        return "host-key-changed" if listed else "host-key-unknown"
-    if client.spoke_ssh():
-        return "timeout" if isinstance(error, TimeoutError) else "key-refused"
-    if client.connection:
-        return "not-ssh"
-    if isinstance(error, asyncssh.ChannelOpenError):  # the jump host tells us what it met
-        said = error.reason.lower()
-        return next(
-            (r for word, r in (("refused", "refused"), ("timed out", "timeout")) if word in said), "route"
-        )
-    if isinstance(error, socket.gaierror):
-        return "name"
-    if isinstance(error, TimeoutError):
-        return "timeout"
-    return "refused" if getattr(error, "errno", None) == errno.ECONNREFUSED else "route"
+    return _Hop(
+        match["host"].strip("[]"), match["user"], int(match["port"]) if match["port"] else None, jump=True
+    )

@@ -19,17 +19,23 @@ from .run import Run
 
 async def connect(run: Run, stack: AsyncExitStack) -> dict[Node, Remote]:
     """The nodes that answer. The others are recorded as failed checks."""
-    connector = Connector(run.site, run.pace, stack)
+    connector = Connector(run.site, run.pace)
+    sessions = await stack.enter_async_context(AsyncExitStack())
 
     async def one(node: Node) -> Remote | Finding:
         try:
-            return await connector.open(node)
+            return await connector.open(node, sessions)
         except Failure as failure:
             if failure.findings[0].stage is Stage.INPUT:
                 raise
             return failure.findings[0]
 
-    outcomes = dict(zip(run.site.nodes, await at_once(map(one, run.site.nodes)), strict=True))
+    found = await at_once(map(one, run.site.nodes))
+    while connector.keys.can_unlock:  # a jump host and the nodes may each want a key
+        await sessions.aclose()  # they would time out while a person types
+        connector.keys.unlock()
+        found = await at_once(map(one, run.site.nodes))
+    outcomes = dict(zip(run.site.nodes, found, strict=True))
     for node, outcome in outcomes.items():
         state = run.report.nodes[node.hostname]
         state.reachability = "reachable"

@@ -1,10 +1,11 @@
 """The administrator's private keys, and the host keys that the site trusts."""
 
-import asyncio
 import getpass
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import asyncssh
@@ -18,44 +19,81 @@ USUAL_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 
 
 class Keyring:
-    """Asks for a passphrase only after the agent and the open keys were refused, and once for all nodes."""
+    """A passphrase is asked for only after the agent's keys and the open ones were refused."""
 
     def __init__(self, identity: Path | None) -> None:
         self._identity = identity
         self._keys: dict[Path, asyncssh.SSHKey | None] = {}  # None while locked
+        self._wanted: set[Path] = set()
         self._asked: set[Path] = set()
-        self._prompt = asyncio.Lock()
         if identity:
             self._keys[identity] = _read(identity)
 
-    def candidates(self, configured: Sequence[str]) -> list[Path]:
-        """`configured` is the host's IdentityFile list in the SSH configuration."""
-        for path in (usual := [Path(name).expanduser() for name in configured or USUAL_KEYS]):
-            if not self._identity and path not in self._keys and path.is_file():
-                try:
+    def candidates(self, configured: Sequence[str], *, jump: bool) -> list[Path]:
+        """`configured` is the host's IdentityFile list. The site's key is for its nodes above all."""
+        own = [self._identity] if self._identity else []
+        others = [Path(name).expanduser() for name in configured or (USUAL_KEYS if jump or not own else ())]
+        for path in others:
+            if path not in self._keys:
+                with suppress(Failure):  # As ssh does: it may be missing, or name a key in the agent.
                     self._keys[path] = _read(path)
-                except Failure:
-                    continue  # As ssh does: it may be a public key that names one in the agent.
-        return [self._identity] if self._identity else [path for path in usual if path in self._keys]
+        return list(dict.fromkeys([*others, *own] if jump and configured else [*own, *others]))
 
-    def open_keys(self, paths: Sequence[Path]) -> list[asyncssh.SSHKey]:
-        return [key for path in paths if (key := self._keys[path])]
+    def offer(
+        self, paths: Sequence[Path], in_agent: Sequence[asyncssh.SSHKeyPair], *, only_named: bool
+    ) -> list[asyncssh.SSHKeyPair]:
+        """Named keys go first: sshd hangs up after six tries, and an agent may hold more."""
+        pairs: list[asyncssh.SSHKeyPair] = []
+        for path in paths:
+            if key := self._keys.get(path):
+                pairs += asyncssh.load_keypairs([key], certlist=_certificates(path))
+            else:
+                pairs += [each for each in in_agent if each.public_data in _public_halves(path)]
+        named = {pair.public_data for pair in pairs}
+        return pairs + [each for each in in_agent if not only_named and each.public_data not in named]
 
-    def locked(self, paths: Sequence[Path]) -> list[Path]:
-        return [path for path in paths if self._keys[path] is None]
+    def want_unlocked(self, paths: Sequence[Path]) -> list[Path]:
+        """Those of `paths` that are locked. `unlock` will ask for them."""
+        locked = [path for path in paths if path in self._keys and self._keys[path] is None]
+        self._wanted.update(locked)
+        return locked
 
-    async def unlock(self, paths: Sequence[Path]) -> None:
-        async with self._prompt:
-            for path in set(self.locked(paths)) - self._asked:
-                self._asked.add(path)
-                if passphrase := _passphrase(path):
-                    self._keys[path] = _read(path, secrets.register(passphrase))
+    @property
+    def can_unlock(self) -> bool:
+        return bool(
+            self._wanted - self._asked and (os.environ.get(PASSPHRASE_VARIABLE) or sys.stdin.isatty())
+        )
+
+    def unlock(self) -> None:
+        """May block on a person, so no session should be open."""
+        for path in sorted(self._wanted - self._asked):
+            self._asked.add(path)
+            if passphrase := os.environ.get(PASSPHRASE_VARIABLE) or _ask(path):
+                self._keys[path] = _read(path, secrets.register(passphrase))
 
 
-def _passphrase(path: Path) -> str | None:
-    if given := os.environ.get(PASSPHRASE_VARIABLE):
-        return given
-    return getpass.getpass(f"Passphrase for {path}: ") if sys.stdin.isatty() else None
+def _ask(path: Path) -> str | None:
+    # asyncio's handler would only cancel a task, and leave the prompt waiting.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return getpass.getpass(f"Passphrase for {path}: ")
+    except EOFError:
+        return None
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _public_halves(path: Path) -> Iterator[bytes]:
+    for name in (f"{path}.pub", path):
+        with suppress(OSError, asyncssh.KeyImportError):
+            yield asyncssh.read_public_key(name).public_data
+
+
+def _certificates(path: Path) -> list[asyncssh.SSHCertificate]:
+    try:
+        return [asyncssh.read_certificate(f"{path}-cert.pub")]
+    except (OSError, asyncssh.KeyImportError):
+        return []
 
 
 def _read(path: Path, passphrase: str | None = None) -> asyncssh.SSHKey | None:

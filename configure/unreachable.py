@@ -25,6 +25,21 @@ _REASONS: dict[str, tuple[str, str, Owner | None]] = {
         "Check the port, and have the VM's owner check what holds this address.",
         None,
     ),
+    "hung-up": (
+        "{place} speaks SSH, but ended the session before the login: {said}.",
+        "Have the VM's owner read sshd's log, and check that the guest has its own seed.",
+        None,
+    ),
+    "throttled": (
+        "{place} turns this machine away for now, as sshd does after failed or too many logins.",
+        "Wait a minute, check ssh.user and the key, and run again.",
+        _ADMINISTRATOR,
+    ),
+    "not-forwarded": (
+        "The jump host does not forward connections to {place}.",
+        "Have it allow that (AllowTcpForwarding, PermitOpen), or use another.",
+        _ADMINISTRATOR,
+    ),
     "host-key-changed": (
         "{place} showed a host key other than the one in {known}.",
         "Have the VM's owner check that it has its own seed and that nothing else holds the address. "
