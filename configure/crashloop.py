@@ -40,11 +40,13 @@ class CrashWatch:
 
     def _looping(self, pod: ControlPlanePod) -> bool:
         first = self._first.setdefault(pod.name, pod)
-        if pod.running:
+        # A container that has yet to log may only be slow to start.
+        if pod.running or not pod.lines:
             return False
+        pace = self._guest.pace
         news = pod.log != first.log or self._benefit_of_doubt.passed
-        dies_at_once = pod.restarts >= 2 and pod.lived < self._guest.pace.crash
-        return (news and dies_at_once) or pod.restarts - first.restarts >= 3
+        dies_at_once = pod.restarts >= pace.crashes and pod.lived < pace.crash
+        return (news and dies_at_once) or pod.restarts - first.restarts > pace.crashes
 
     def _finding(self, pod: ControlPlanePod) -> Finding:
         return Finding(

@@ -19,6 +19,7 @@ class Pace:
     ready: float = 180  # readiness after a change
     recheck: float = 20  # readiness when nothing was changed
     crash: float = 15  # a container that exits sooner than this has crashed
+    crashes: int = 2  # restarts after which that is a loop
     clock_skew: float = 2
     vip_check: int = 1
 
@@ -56,6 +57,7 @@ PATIENT = Tuning(
         ready=900,
         recheck=120,
         crash=20,
+        crashes=4,
         clock_skew=10,
         vip_check=10,
     ),
