@@ -1,8 +1,10 @@
 """The Kubernetes API and etcd, asked from inside a guest with that guest's own credentials."""
 
 import json
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from ..core.findings import Failure, Finding, Stage
 from ..core.secrets import redact
@@ -12,6 +14,8 @@ from .tuning import Pace
 API_PORT = 6443
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+CONTROL_PLANE_NODES = f"/api/v1/nodes?labelSelector={CONTROL_PLANE}"
+PAGE = 250
 Object = dict[str, Any]
 
 
@@ -47,6 +51,10 @@ def is_ready(item: Object) -> bool:
     return condition(item).get("status") == "True"
 
 
+def kubelet_version(node: Object) -> str:
+    return str(node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""))
+
+
 @dataclass(frozen=True)
 class Api:
     remote: Remote
@@ -78,7 +86,18 @@ class Api:
         return await self._expect("GET", path)
 
     async def items(self, path: str) -> list[Object]:
-        return list((await self.get(path)).get("items") or [])
+        return [item async for item in self.each(path)]
+
+    async def each(self, path: str) -> AsyncIterator[Object]:
+        """A page at a time: a cluster may have thousands of workers."""
+        first = page = f"{path}{'&' if '?' in path else '?'}limit={PAGE}"
+        while True:
+            found = await self.get(page)
+            for item in found.get("items") or []:
+                yield item
+            if not (token := found.get("metadata", {}).get("continue")):
+                return
+            page = f"{first}&continue={quote(token)}"
 
     async def apply(self, path: str, item: Object) -> None:
         await self._expect("PATCH", f"{path}?fieldManager=omnia-guest&force=true", item, "apply-patch+yaml")

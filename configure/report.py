@@ -1,7 +1,7 @@
 """What a run found: every check that really ran, and four separate states for each node."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ..core import events
@@ -9,6 +9,7 @@ from ..core.findings import Finding, Severity, Stage, errors
 
 # The order in which a run meets them: the first error decides the exit code.
 _STAGE_ORDER = [Stage.REACHABILITY, Stage.PROFILE, Stage.INPUT, Stage.CONFIGURATION, Stage.APPLICATION]
+_STAGE_ORDER += [stage for stage in Stage if stage not in _STAGE_ORDER]
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Report:
 
     def warn(self, stage: Stage, message: str, fix: str, **more: Any) -> None:
         self.warnings.append(Finding(stage, message, fix, Severity.WARNING, **more))
+
+    def excuse_errors(self) -> None:
+        """For a command that did its job in spite of them: they become warnings."""
+        self.checks = [
+            replace(each, finding=each.finding and each.finding.as_warning()) for each in self.checks
+        ]
+        self.warnings += [each.finding for each in self.checks if each.finding]
 
     @property
     def errors(self) -> list[Finding]:

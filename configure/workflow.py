@@ -8,6 +8,7 @@ from ..core import events
 from ..core.findings import Failure, Finding, Stage
 from . import gather, ownership, telemetry
 from . import validate as validation
+from .guest import Guest
 from .phases.converge import converge
 from .phases.decide import decide
 from .readiness.settle import settle
@@ -72,23 +73,28 @@ async def configure(run: Run) -> None:
 
 async def status(run: Run) -> None:
     async with session(run):
-        for guest in run.guests:
-            state = run.report.nodes[guest.hostname].configuration
-            problem = {"unconfigured": "It is not configured.", "partial": "Its configuration was cut short."}
-            fix = "Run `omnia-guest configure`."
-            if state != "foreign":
-                check = judged(
-                    Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix
-                )
-                run.report.record([check])
-        await _readiness(run, 0)
+        await judge_cluster(run)
+
+
+async def judge_cluster(run: Run) -> None:
+    """Within a session: how far each node's configuration got, and then readiness."""
+    problem = {"unconfigured": "It is not configured.", "partial": "Its configuration was cut short."}
+    fix = "Run `omnia-guest configure`."
+    for guest in run.guests:
+        if (state := run.report.nodes[guest.hostname].configuration) != "foreign":
+            check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
+            run.report.record([check])
+    await _readiness(run, 0)
+
+
+def members(run: Run) -> list[Guest]:
+    """The guests that we reached and that are part of this cluster."""
+    states = run.report.nodes
+    return [each for each in run.guests if each.joined and states[each.hostname].configuration != "foreign"]
 
 
 async def _readiness(run: Run, usual_wait: float) -> None:
-    states = run.report.nodes
-    if members := [
-        each for each in run.guests if each.joined and states[each.hostname].configuration != "foreign"
-    ]:
+    if guests := members(run):
         with events.step("Check readiness"):
-            await settle(run, members, usual_wait if run.options.wait is None else run.options.wait)
+            await settle(run, guests, usual_wait if run.options.wait is None else run.options.wait)
         ownership.warn_of_expiry(run)

@@ -1,7 +1,7 @@
 """The one way to say what is wrong: which field, on which node, whose job it is, and the fix."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -77,6 +77,9 @@ class Finding:
     def place(self) -> str:
         """`file:line:column`, as far as it is known."""
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)
+
+    def as_warning(self) -> "Finding":
+        return replace(self, severity=Severity.WARNING)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -16,13 +16,15 @@ def _rows(path: str) -> list[list[str]]:
 
 def cloud_init() -> dict[str, Any]:
     """Read what `cloud-init status` reads: that command is slow, and its exit code says little."""
+    # With the seed detached it stays off at later boots, and its last run's record counts.
+    folder = Path("/var/lib/cloud/data" if Path("/run/cloud-init/disabled").exists() else "/run/cloud-init")
     try:
-        status = json.loads(read("/run/cloud-init/status.json") or "")["v1"]
+        status = json.loads(read(folder / "status.json") or "")["v1"]
     except (ValueError, KeyError):
         return {"state": "absent"}
     stages = [stage for stage in status.values() if isinstance(stage, dict)]
     return {
-        "state": "done" if Path("/run/cloud-init/result.json").exists() else "running",
+        "state": "done" if (folder / "result.json").exists() else "running",
         "datasource": status.get("datasource"),
         "errors": [str(error) for stage in stages for error in stage.get("errors", [])],
         "warnings": [

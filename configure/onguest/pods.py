@@ -1,5 +1,6 @@
 """The control-plane pods as the node itself sees them, for when no API server can say."""
 
+import contextlib
 import os
 import re
 from datetime import datetime
@@ -9,6 +10,7 @@ from typing import Any
 from .system import processes
 
 COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+SERVICES = ("containerd", "kubelet", "keepalived")
 _CAUSE = re.compile(r'^(panic|fatal|Error|F\d{4} |flag provided|invalid value)|"level":"(fatal|panic)"')
 
 
@@ -41,6 +43,11 @@ def _last_start(log: Path, lines: int) -> dict[str, Any]:
     }
 
 
+def stopped() -> list[str]:
+    running = set(processes().values())
+    return [name for name in SERVICES if name not in running]
+
+
 def control_plane_pods(lines: int) -> list[dict[str, Any]]:
     running = set(processes().values())
     found = []
@@ -51,4 +58,17 @@ def control_plane_pods(lines: int) -> list[dict[str, Any]]:
             found.append({"name": name, "running": name[:15] in running, **_last_start(newest, lines)})
         except (ValueError, OSError):
             continue  # Never started, or the kubelet is just clearing an old log away.
+    return found
+
+
+def pod_logs(size: int) -> dict[str, str]:
+    """The log ends of the cluster's own pods. A site's workloads may log anything, and are left out."""
+    found = {}
+    root = Path("/var/log/pods")
+    for log in (*root.glob("kube-system_*/*/*.log"), *root.glob("omnia-guest_*/*/*.log")):
+        with contextlib.suppress(OSError), log.open("rb") as file:
+            if start := max(0, os.fstat(file.fileno()).st_size - size):
+                file.seek(start)
+                file.readline()
+            found[str(log.relative_to(root))] = file.read(size).decode(errors="replace")
     return found

@@ -62,6 +62,8 @@ _CALLS: list[Callable[..., Any]] = [
     kube.api,
     kube.etcd,
     pods.control_plane_pods,
+    pods.stopped,
+    pods.pod_logs,
     network.listen,
     network.stop_listening,
     network.dial,

@@ -1,14 +1,14 @@
 """The pod network on each node, and the routes that must outlive a reboot."""
 
 from ..guest import Guest
-from ..kube import Api
+from ..kube import CONTROL_PLANE_NODES, Api
 from ..render import pod_network
 from ..run import Run
 
 
 async def _subnets(api: Api) -> dict[str, str]:
     """By node name. They follow the order of joining, so they are read, not computed."""
-    nodes = await api.items("/api/v1/nodes")
+    nodes = await api.items(CONTROL_PLANE_NODES)
     return {node["metadata"]["name"]: node["spec"]["podCIDR"] for node in nodes if "podCIDR" in node["spec"]}
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
 from ...core.findings import Stage
-from ..kube import CONTROL_PLANE, Answer, Object, condition, is_ready
-from ..onguest.pods import COMPONENTS
+from ..kube import Answer, condition, is_ready
+from ..onguest.pods import COMPONENTS, SERVICES
 from ..render import probe
 from ..report import Check, judged
 from .observe import SERVICE, ApiView, NodeView, View
@@ -56,27 +55,14 @@ def judge_traffic(view: View) -> Iterator[Check]:
             )
 
 
-def workers(api: ApiView) -> list[dict[str, Any]]:
-    return [
-        {"name": node["metadata"]["name"], "ready": is_ready(node), "kubelet_version": kubelet_version(node)}
-        for node in api.nodes
-        if not is_control_plane(node)
-    ]
-
-
-def is_control_plane(node: Object) -> bool:
-    return CONTROL_PLANE in node["metadata"].get("labels", {})
-
-
-def kubelet_version(node: Object) -> str:
-    return str(node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""))
-
-
 def _services(node: NodeView) -> Iterator[Check]:
     def answered(name: str, what: str, answer: Answer, fix: str) -> Check:
         problem = None if answer.ok else f"{what} is not ready: {answer.reason}"
         return _check(name, node.hostname, problem, f"{what} is ready", fix)
 
+    problem = f"It does not run {', '.join(node.stopped)}." if node.stopped else None
+    fix = f"See why with `systemctl status {' '.join(node.stopped)}` in the guest. Nothing was restarted."
+    yield _check("services", node.hostname, problem, ", ".join(SERVICES), fix)
     yield answered("etcd_health", "Its etcd member", node.etcd_health, _LOGS)
     yield answered("readyz", "Its API server", node.readyz, _LOGS)
     yield answered("vip_answers", "The API server behind the VIP", node.vip_readyz, f"{_VRRP} {_LOGS}")
@@ -111,7 +97,7 @@ def _etcd(view: View, addresses: set[str]) -> Iterator[Check]:
 
 
 def _membership(api: ApiView, names: set[str]) -> Check:
-    found = [node["metadata"]["name"] for node in api.nodes if is_control_plane(node)]
+    found = [node["metadata"]["name"] for node in api.nodes]
     return _same("membership", "The control plane", names, found)
 
 

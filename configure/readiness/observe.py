@@ -4,7 +4,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..guest import Guest, at_once
-from ..kube import ADMIN_CONF, API_PORT, Answer, Api, EtcdMember, EtcdStatus, Object, Unanswered, is_ready
+from ..kube import (
+    ADMIN_CONF,
+    API_PORT,
+    CONTROL_PLANE,
+    CONTROL_PLANE_NODES,
+    Answer,
+    Api,
+    EtcdMember,
+    EtcdStatus,
+    Object,
+    Unanswered,
+    is_ready,
+    kubelet_version,
+)
 from ..render import probe
 
 SERVICE = "service"  # the key of the fetch by the Service's name, beside those by pod name
@@ -18,6 +31,7 @@ class NodeView:
     readyz: Answer
     vip_readyz: Answer
     etcd_health: Answer
+    stopped: list[str]  # of the services that every node needs
     etcd_status: EtcdStatus | None = None
     etcd_members: list[EtcdMember] | None = None
     fetched: dict[str, str] | None = None  # what its probe pod got, by target
@@ -25,7 +39,7 @@ class NodeView:
 
 @dataclass
 class ApiView:
-    nodes: list[Object]
+    nodes: list[Object]  # of the control plane
     static_pods: list[Object]
     probes: dict[str, Object]  # the ready probe pods, by node name
 
@@ -78,12 +92,21 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
     await at_once(fetch(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
 
 
+async def observe_workers(api: Api) -> list[dict[str, object]]:
+    return [
+        {"name": node["metadata"]["name"], "ready": is_ready(node), "kubelet_version": kubelet_version(node)}
+        async for node in api.each(f"/api/v1/nodes?labelSelector=%21{CONTROL_PLANE}")
+    ]
+
+
 async def _node(guest: Guest, vip: str) -> NodeView:
     addresses = await guest.remote.call("addresses")
     holds_vip = any(each["address"] == vip for each in addresses)
     through_vip = Api(guest.remote, vip, guest.pace)
     own, shared, etcd = await at_once([guest.api.readyz(), through_vip.readyz(), guest.etcd.health()])
-    seen = NodeView(guest.hostname, guest.name, holds_vip, own, shared, etcd)
+    seen = NodeView(
+        guest.hostname, guest.name, holds_vip, own, shared, etcd, await guest.remote.call("stopped")
+    )
     with suppress(Unanswered):
         seen.etcd_status = await guest.etcd.status()
         seen.etcd_members = await guest.etcd.members()
@@ -93,7 +116,7 @@ async def _node(guest: Guest, vip: str) -> NodeView:
 async def _api(api: Api) -> ApiView:
     probes = [pod for pod in await api.items(probe.PODS) if "deletionTimestamp" not in pod["metadata"]]
     return ApiView(
-        await api.items("/api/v1/nodes"),
+        await api.items(CONTROL_PLANE_NODES),
         await api.items("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"),
         {pod["spec"]["nodeName"]: pod for pod in probes if is_ready(pod)},
     )

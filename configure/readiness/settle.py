@@ -7,10 +7,11 @@ from ...core.findings import Stage
 from ...core.wait import Deadline
 from ..crashloop import CrashWatch, control_plane_pods, last_words
 from ..guest import Guest, at_once
+from ..kube import Unanswered, kubelet_version
 from ..report import Check, judged
 from ..run import Run
 from . import judge
-from .observe import View, observe, observe_traffic
+from .observe import View, observe, observe_traffic, observe_workers
 
 
 async def settle(run: Run, guests: list[Guest], patience: float) -> View:
@@ -43,6 +44,13 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     if not failing and not crashes and run.options.settle:
         checks.append(Check("settled", None, f"ready at every look for {run.options.settle:g} s"))
     _record(run, view, checks)
+    if view.pilot:
+        try:
+            run.report.workers = await observe_workers(view.pilot.api)
+        except Unanswered as unanswered:
+            run.report.warn(
+                Stage.APPLICATION, f"No list of workers: {unanswered}", "Ask again.", field="workers"
+            )
     return view
 
 
@@ -70,8 +78,7 @@ def _record(run: Run, view: View, checks: list[Check]) -> None:
         state.application, state.holds_vip = "ready" if ready else "not-ready", node.holds_vip
     if not view.api:
         return
-    run.report.workers = judge.workers(view.api)
-    versions = {judge.kubelet_version(node) for node in view.api.nodes if judge.is_control_plane(node)}
+    versions = {kubelet_version(node) for node in view.api.nodes}
     if len(versions) > 1:
         message = f"The control plane runs several kubelet versions: {', '.join(sorted(versions))}."
         fix = "Finish replacing the nodes: Omnia's own readiness test wants one version."
