@@ -53,7 +53,8 @@ async def check_vip_is_free(run: Run) -> list[Check]:
     """Something else on the VIP may be this very cluster, on nodes that the site no longer lists."""
     holders = [guest for guest in run.guests if guest.readings.host.holding(run.vip)]
     if holders:
-        strangers = [guest.hostname for guest in holders if not guest.claim]
+        # Not `guest.claim`: a run cut off while it made the keys again leaves keepalived on a blank node.
+        strangers = [guest.hostname for guest in holders if not guest.kubernetes.read_claim()]
     else:
         asker = run.guests[0]
         seconds = run.pace.probe / 4

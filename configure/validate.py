@@ -64,8 +64,10 @@ def _one(run: Run, guest: Guest) -> Iterator[Check]:
 
     profile, group = (release or run.admitted.releases[0]).profile, run.admitted.group
     facts = live_facts(readings.hardware, readings.host.cloud_init, profile.guest_agent.blocked_commands)
-    findings = {each.field: each for each in profile_check.check(facts, profile, group.minimum, name)}
-    for verdict in profile_check.judge(facts, profile, group.minimum):
+    one_vcpu = "one-vcpu" in run.site.lab_adjustments
+    sizes = group.minimum.model_copy(update={"vcpus": 1}) if one_vcpu else group.minimum
+    findings = {each.field: each for each in profile_check.check(facts, profile, sizes, name)}
+    for verdict in profile_check.judge(facts, profile, sizes):
         found = ", ".join(verdict.found) if isinstance(verdict.found, list) else str(verdict.found)
         failure = findings.get(verdict.field)
         yield Check.failed(verdict.field, failure) if failure else Check(verdict.field, name, found)

@@ -20,7 +20,7 @@ from .remove_stale import remove_member
 _PKI = "/etc/kubernetes/pki"
 # Sent over SSH rather than through kubeadm's upload-certs, which would park them in the cluster.
 # ca.crt comes first, as it makes the node's claim count.
-_SHARED = [
+SHARED = [
     *(f"{_PKI}/{name}.{kind}" for name in ("ca", "front-proxy-ca", "etcd/ca") for kind in ("crt", "key")),
     *(f"{_PKI}/sa.key", f"{_PKI}/sa.pub", config.ENCRYPTION),
 ]
@@ -54,7 +54,7 @@ async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
 
 
 async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
-    shared = await pilot.remote.read(*_SHARED)
+    shared = await pilot.remote.read(*SHARED)
     if missing := [path for path, text in shared.items() if not text]:
         message = f"Files that a joining node needs are missing: {', '.join(missing)}."
         fix = "Copy them back from another control-plane node."
@@ -66,11 +66,9 @@ async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
 
 
 async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:
-    member = next((each for each in await pilot.etcd.members() if each.address == guest.address), None)
-    if member and not member.learner:
+    await remove_member(run, pilot, guest.address)
+    if any(each.address == guest.address and not each.learner for each in await pilot.etcd.members()):
         return
-    if member:
-        await remove_member(run, pilot, guest.address)
     await guest.look_again()
     if "etcd" in guest.kubernetes.manifests or guest.kubernetes.etcd_data:
         await _discard_learner(run, guest)

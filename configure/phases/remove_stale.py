@@ -14,17 +14,18 @@ async def remove_stale(run: Run, plan: Plan) -> None:
         what = f"remove the stuck etcd learner at {learner.address}"
         await run.change(pilot, what, partial(remove_member, run, pilot, learner.address))
     for guest in plan.replaced:
-        await run.change(
-            guest, "remove its earlier etcd member", partial(remove_member, run, pilot, guest.address)
-        )
+        remove = partial(remove_member, run, pilot, guest.address, voter=True)
+        await run.change(guest, "remove its earlier etcd member", remove)
         forget = partial(_forget_node, pilot, guest)
         await run.change(guest, "remove its earlier Node", partial(kubeadm.retried, pilot, forget))
 
 
-async def remove_member(run: Run, pilot: Guest, address: str) -> None:
+async def remove_member(run: Run, pilot: Guest, address: str, *, voter: bool = False) -> None:
+    """Only a learner, unless `voter`: one that was promoted since we looked has ceased to be stuck."""
+
     async def gone() -> bool:
         for member in await pilot.etcd.members():
-            if member.address == address:
+            if member.address == address and (voter or member.learner):
                 await pilot.etcd.remove(member)
         return True
 

@@ -9,7 +9,8 @@ from ..tuning import Pace
 
 _CHECK = "/etc/keepalived/apiserver-ready"
 ACTIVATE = (
-    ("systemctl", "enable", "--no-reload", "keepalived"),
+    # Debian's SysV helper would reload systemd twice, which takes seconds in a small VM.
+    ("env", "SYSTEMCTL_SKIP_SYSV=1", "systemctl", "enable", "--no-reload", "keepalived"),
     ("systemctl", "reload-or-restart", "keepalived"),
 )
 

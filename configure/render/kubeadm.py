@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ..guest import Guest
-from ..kube import API_PORT
+from ..kube import API_PORT, CONTROL_PLANE
 from ..remote import File
 from ..run import Run
 
@@ -62,9 +62,9 @@ def patches(run: Run) -> list[File]:
         "topologyKey": "kubernetes.io/hostname",
     }
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-    found: dict[str, Document] = {
-        "corednsdeployment": {"spec": {"template": {"spec": {"affinity": affinity}}}}
-    }
+    # On the control plane, so that a sick worker cannot take the cluster's DNS with it.
+    placed = {"affinity": affinity, "nodeSelector": {CONTROL_PLANE: ""}}
+    found: dict[str, Document] = {"corednsdeployment": {"spec": {"template": {"spec": placed}}}}
     if patch := run.tuning.container_patch:
         for name in _PODS:
             # kubeadm gives the controller manager no readiness probe to patch.
