@@ -7,6 +7,8 @@ from pathlib import Path
 from omnia_guest.core import wait
 
 PREFIX = "omnia-node-"
+# A node stands for a VM of two CPUs. By default, all its programs together would weigh as one thread.
+WEIGHTS = {"cpu.shares": "2048", "cpu.weight": "200"}
 
 
 def _own():
@@ -38,6 +40,9 @@ def children(name):
             group = parent / f"{PREFIX}{os.getpid()}-{name}-{os.urandom(2).hex()}"
             group.mkdir()
             made.append(group)
+            for setting, weight in WEIGHTS.items():
+                if (group / setting).exists():
+                    (group / setting).write_text(weight)
             if (parent / "cgroup.clone_children").exists() and (parent / "cpuset.cpus").exists():
                 for setting in ("cpuset.cpus", "cpuset.mems"):
                     (group / setting).write_text((parent / setting).read_text())

@@ -10,12 +10,15 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import asyncssh
-from omnia_guest.core import process, wait
+from omnia_guest.configure.phases.prepare import LOAD_IMAGES
+from omnia_guest.core import files, paths, process, wait
 from omnia_guest.core.findings import Stage
+from omnia_guest.profiles.guest import MANIFEST_PATH
 
 from . import cgroups
 
@@ -119,11 +122,12 @@ class Network:
             finally:
                 _enter(home)
 
-    def add(self, *names, tree=None):
-        """Create and boot nodes, as their owner would."""
+    def add(self, *names, tree=None, loaded=False):
+        """Create and boot nodes, as their owner would. `loaded` spares each the unpacking of its images."""
         added = [Node(self, name, 11 + len(self.nodes) + index) for index, name in enumerate(names)]
         self.nodes += added
         for node in added:
+            node.loaded = loaded
             node.create(tree or self.tree)
             node.power_on()
         for node in added:
@@ -142,6 +146,7 @@ class Node:
         self._host_key = asyncssh.generate_private_key("ssh-ed25519")
         self._running = ExitStack()
         self._nspawn = None
+        self.loaded = False
         with network.known_hosts.open("a") as known:
             known.write(f"{self.address} {self._host_key.export_public_key().decode()}")
 
@@ -151,6 +156,8 @@ class Node:
         shutil.rmtree(self.home, ignore_errors=True)
         for folder in ("files", "root", "containerd"):
             (self.home / folder).mkdir(parents=True)
+        if self.loaded:
+            _share(_loaded_store(tree), self.home / "containerd")
 
         def stock(path):
             return (tree / path).read_text()
@@ -239,6 +246,27 @@ class Node:
         variables = ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root"]
         return run(*enter, "env", "-i", *variables, "sh", "-c", script, **options)
 
+    def fingerprint(self):
+        """Each file that the node wrote, with its time, but for logs and the data of running services."""
+        busy = ("var/log/", "var/lib/etcd/", "var/lib/kubelet/", "var/lib/systemd/", "var/lib/cni/", "root/")
+        busy += ("var/lib/wtmpdb/", "var/lib/lastlog/", "tmp/", "var/tmp/")
+        found = {}
+        for folder, _, names in os.walk(written := self.home / "files"):
+            for path in (Path(folder, name) for name in names):
+                if not (name := str(path.relative_to(written))).startswith(busy):
+                    found[name] = path.lstat().st_mtime_ns
+        return found
+
+    def processes(self):
+        """The ids of its long-running programs, by name: a restart changes one."""
+        names = "kubelet|containerd|keepalived|etcd|kube-apiserver|kube-controller|kube-scheduler"
+        listed = self.sh(f"grep -sxE '{names}' /proc/[0-9]*/comm", check=False).stdout
+        found = {}
+        for path, _, name in (line.partition(":") for line in listed.splitlines()):
+            pid = int(path.split("/")[2])
+            found[name] = min(pid, found.get(name, pid))  # keepalived forks for each check
+        return found
+
     def kubectl(self, arguments, **options):
         server = f"--server https://{self.address}:6443 --request-timeout 20s"
         return self.sh(
@@ -249,6 +277,29 @@ class Node:
         pki = "/etc/kubernetes/pki/etcd"
         trust = f"--cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key"
         return self.sh(f"etcdctl --endpoints https://127.0.0.1:2379 {trust} {arguments}", **options).stdout
+
+
+def _loaded_store(tree):
+    """containerd's folder once a node has loaded the bundled images. It is kept in the cache for a day."""
+    store = paths.cache_dir() / "test-images" / files.sha256(tree / MANIFEST_PATH[1:])[:32]
+    with files.lock(store.parent / ".lock", stage=Stage.PROVIDER, timeout=600):
+        for old in store.parent.glob("[0-9a-f]*"):
+            if old != store and old.stat().st_ctime < time.time() - 86400:
+                shutil.rmtree(old)
+        if not store.exists():
+            with Network(tree) as network, files.staged(store) as folder:
+                (donor,) = network.add("donor")
+                donor.sh(f"{LOAD_IMAGES} && systemctl stop containerd")
+                _share(donor.home / "containerd", folder)
+    return store
+
+
+def _share(store, to):
+    """Layers never change, so links will do. The databases do change."""
+    links = ["--link"] if store.stat().st_dev == to.stat().st_dev else []
+    run("cp", "--archive", *links, f"{store}/.", to)
+    for database in store.glob("*/*.db"):
+        run("cp", "--remove-destination", database, to / database.relative_to(store))
 
 
 def _containerd(config):

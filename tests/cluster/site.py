@@ -2,13 +2,14 @@
 
 import json
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 from omnia_guest.configure import run as run_module
 from omnia_guest.configure.observed import CloudInit
-from omnia_guest.configure.tuning import Tuning
+from omnia_guest.configure.tuning import Pace, Tuning
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.profiles.guest import MANIFEST_PATH
 
@@ -17,7 +18,7 @@ from tests.support import make_release, run_cli
 
 VIP = "10.77.0.100"
 # What Kubernetes needs in order to run inside a container.
-IN_CONTAINERS = Tuning(
+CONTAINERS_ONLY = Tuning(
     ignored_preflight=("SystemVerification",),
     kubelet={
         "cgroupDriver": "cgroupfs",
@@ -29,12 +30,26 @@ IN_CONTAINERS = Tuning(
     },
     kube_proxy={"conntrack": {"maxPerCore": 0}},
 )
+# And so that a busy test machine costs no component its lease, and no step its deadline.
+_LEASES = {"leader-elect-lease-duration": "30s", "leader-elect-renew-deadline": "25s"}
+IN_CONTAINERS = replace(
+    CONTAINERS_ONLY,
+    pace=Pace(poll=0.5, lease=40, request=20, probe=4, start=400, ready=400, recheck=60, vip_check=2),
+    arguments={
+        "etcd": {"heartbeat-interval": "300", "election-timeout": "3000"},
+        "kube-controller-manager": _LEASES,
+        "kube-scheduler": _LEASES,
+    },
+    environment={"GOGC": "400"},
+)
 
 
 def as_a_vm(_node, readings):
     """Containers have no firmware, cloud-init or swap of their own, so those facts are supplied."""
     cloud_init = CloudInit(state="done", datasource="DataSourceNoCloud [seed=/dev/sr0]")
-    host = readings.host.model_copy(update={"cloud_init": cloud_init, "swap": []})
+    hosts_own = {line.split()[0] for line in Path("/proc/swaps").read_text().splitlines()}
+    swap = [name for name in readings.host.swap if name not in hosts_own]
+    host = readings.host.model_copy(update={"cloud_init": cloud_init, "swap": swap})
     hardware = GOOD_HARDWARE.model_copy(update={"os_release": readings.hardware.os_release})
     return readings.model_copy(update={"host": host, "hardware": hardware})
 
@@ -57,7 +72,7 @@ def release_for(tree, folder, version="1.0.0"):
 class Site:
     """`site.yml` for some nodes of a network. Keyword arguments become its keys."""
 
-    def __init__(self, network, nodes, name="site", **keys):
+    def __init__(self, network, nodes, /, name="site", **keys):
         self.network, self.nodes = network, list(nodes)
         self.path = network.folder / f"{name}.yml"
         self.state = network.folder / f"{name}-state"
@@ -89,5 +104,26 @@ class Site:
 
     def ok(self, *arguments, **options):
         ran = self.run(*arguments, **options)
-        assert ran.code == 0, f"{ran.err}\n{json.dumps(ran.errors, indent=1)}"
+        assert ran.code == 0, story(ran)
         return ran.json
+
+    def fails(self, code, *arguments, **options):
+        ran = self.run(*arguments, **options)
+        assert ran.code == code, story(ran)
+        return ran
+
+
+def story(ran):
+    return f"exit {ran.code}\n{ran.err}\n{json.dumps(ran.errors, indent=1)}"
+
+
+def blamed(ran):
+    return {(error["node"], error["field"]) for error in ran.errors}
+
+
+def states(report, aspect):
+    return [node[aspect] for node in report["nodes"]]
+
+
+def paced(**seconds):
+    return replace(IN_CONTAINERS, pace=replace(IN_CONTAINERS.pace, **seconds))
