@@ -1,4 +1,8 @@
-.PHONY: test-cluster
+.PHONY: test-cluster bench-configure
 # Real Kubernetes on container nodes. SLOW=1 adds what does not fit in CI.
 test-cluster: setup
 	$(AS_ROOT) $(BIN)/pytest -m 'cluster$(if $(SLOW),, and not slow)' --durations=10 $(PYTEST_FLAGS)
+
+# `configure` against bare kubeadm, on an otherwise idle machine.
+bench-configure: setup
+	$(AS_ROOT) $(BIN)/python -m benchmarks.configure $(if $(ROUNDS),--rounds '$(ROUNDS)')
