@@ -52,7 +52,7 @@ def _trusted(run: Run, guest: Guest) -> bool:
 
 
 async def _sign(run: Run, guest: Guest, user: str, days: int) -> str:
-    documents = [
+    documents: list[dict[str, object]] = [
         {"kind": "InitConfiguration", "localAPIEndpoint": {"advertiseAddress": guest.address}},
         {
             "kind": "ClusterConfiguration",
