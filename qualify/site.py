@@ -7,6 +7,7 @@ from ..core.findings import Stage
 from ..evidence import layout
 from ..inventory.load import load_site
 from ..inventory.site import Site
+from ..seed import configdrive
 from ..seed.nodes import write_seeds
 from .plan import Plan
 from .provider import Guest, Segment
@@ -21,6 +22,7 @@ def write(home: Path, plan: Plan, scenario: Scenario, segment: Segment) -> Site:
     content = {
         "format": 1,
         "trust": str(plan.trust),
+        "profile": scenario.profile,
         "ssh": {"identity": "key", "config": "ssh_config"},
         "network": segment.network.model_dump(mode="json", exclude_defaults=True),
         "cluster": {"vip": str(segment.vip)},
@@ -32,7 +34,12 @@ def write(home: Path, plan: Plan, scenario: Scenario, segment: Segment) -> Site:
 
 
 def guests(site: Site, plan: Plan, scenario: Scenario) -> list[Guest]:
-    isos = write_seeds(site).isos
+    drives = any(hardware.datasource == "configdrive" for hardware in scenario.guests)
+    isos = write_seeds(site, format="configdrive" if drives else "nocloud").isos
+    for node, hardware in zip(site.nodes, scenario.guests, strict=True):
+        if hardware.seed == "configdrive-bare":
+            bare = configdrive.user_data_only(isos[node.hostname].read_bytes())
+            files.write(isos[node.hostname], bare, mode=0o600)
     special = {"none": None, "release": plan.candidate / layout.SEED}
     exhibits = plan.exhibits(scenario.name)
     return [

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..core.findings import Failure, Finding, Stage
 from ..profiles import catalog
 from ..seed.nocloud import BOOT_MESSAGE
+from . import look_alike
 from .hardware import Hardware
 from .scenario import Scenario
 
@@ -95,7 +96,7 @@ RELEASE_SEED = Scenario(
 
 def suites() -> dict[str, list[Scenario]]:
     # The longest comes first, so that the other workers get through the rest meanwhile.
-    full = [THREE_NODES, AGENT, WRONG_HARDWARE, BIOS, E1000, NO_SEED, RELEASE_SEED]
+    full = [THREE_NODES, AGENT, WRONG_HARDWARE, BIOS, E1000, NO_SEED, RELEASE_SEED, *look_alike.SCENARIOS]
     return {"smoke": [ONE_NODE], "full": full}
 
 

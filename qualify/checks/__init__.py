@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..bench import Bench
-from . import agent, boot, boundary, definition, drills, handover, refusal
+from . import agent, boot, boundary, definition, drills, handover, platform, refusal
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
     "boot": boot.boot,
@@ -14,6 +14,7 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "no-reset": boot.no_reset,
     "undisturbed": boot.undisturbed,
     "console": boot.clean_console,
+    "platform": platform.platform,
     "validate": handover.validate,
     "configure": handover.configure,
     "hardware-as-declared": handover.hardware_as_declared,

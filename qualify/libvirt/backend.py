@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..labs import Lab
 from ..plan import Plan
 from ..provider import Guest, Segment, Setup, fault
 from ..scenario import Scenario
-from . import daemon, domain, embedded, machine, network
+from . import daemon, dhcp, domain, embedded, machine, network
 
 
 def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings: Mapping[str, str]) -> Setup:
@@ -72,8 +72,12 @@ class Provider:
         numbers = {"libvirt": self.connection.getLibVersion(), "qemu": self.connection.getVersion()}
         return {name: f"{n // 1_000_000}.{n // 1000 % 1000}.{n % 1000}" for name, n in numbers.items()}
 
-    def segment(self, scenario: Scenario) -> AbstractContextManager[Segment]:
-        return network.bridged(self.plan.scenarios.index(scenario), scenario)
+    @contextmanager
+    def segment(self, scenario: Scenario) -> Iterator[Segment]:
+        with network.bridged(self.plan.scenarios.index(scenario), scenario) as segment:
+            log = self.plan.exhibits(scenario.name) / "dhcp.txt"
+            with dhcp.served(segment, log) if segment.network.dhcp else nullcontext():
+                yield segment
 
     @contextmanager
     def machine(self, guest: Guest, segment: Segment) -> Iterator[machine.Machine]:

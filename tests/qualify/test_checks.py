@@ -59,6 +59,16 @@ def offline_exits(code, *fields, **more):
     )
 
 
+def on_ahv(**changes):
+    def step(bench):
+        lease = f"ADDRESS={bench.seats[0].guest.node.address} HOSTNAME=kcp1"
+        usual = {"hostname": "kcp1", "manufacturer": "Nutanix", "product": "AHV", "leases": lease}
+        usual |= {"uuid": "1234", "instance_id": "1234"}
+        guests_say(bench, "".join(f"{key}={value}\n" for key, value in (usual | changes).items()))
+
+    return step
+
+
 def cut_off(bench):
     bench.cut_off = bench.seats[0]
 
@@ -67,6 +77,7 @@ def cut_off(bench):
 SOUND = {
     "agent-restricted": [suites.AGENT, offers(False), agent("guest-exec", DISABLED)],
     "agent-unrestricted": [suites.AGENT, agent("guest-exec", {"return": {}}), exits(4, "guest_agent")],
+    "platform": [suites.every_scenario()["nutanix-ahv-look-alike"], on_ahv()],
     "check-vm-alone": [suites.BIOS, offline_exits(4, "firmware")],
     "refused": [suites.WRONG_HARDWARE, exits(4, *WRONG)],
     "unchanged": [suites.WRONG_HARDWARE, says("")],
@@ -106,6 +117,10 @@ SPOILED = [
     ("undisturbed", seen(boot_id="another"), "booted again"),
     ("console", machine(text="systemd\nKernel panic - not syncing"), "panic"),
     ("console", machine(text=""), "no boot"),
+    ("platform", on_ahv(hostname="omnia-guest"), "its hostname"),
+    ("platform", on_ahv(product="Standard PC"), "its product"),
+    ("platform", on_ahv(instance_id="other"), "its instance_id"),
+    ("platform", on_ahv(leases=""), "its DHCP leases"),
     ("validate", exits(4, "machine"), "machine"),
     ("configure", exits(6), "exited with 6"),
     ("configure", body(checks=[]), "no readiness check"),
