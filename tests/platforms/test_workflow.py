@@ -1,0 +1,36 @@
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from omnia_guest.builder import conda
+from omnia_guest.core import documents
+from omnia_guest.qualify import suites
+
+ROOT = Path(__file__).parents[2]
+WORKFLOW = ROOT / "examples" / "qualify.github.yml"
+
+
+@pytest.fixture(scope="module")
+def actionlint():
+    pin = documents.load(Path(__file__).with_name("actionlint.yml"), conda.CondaPackage)
+    argv = [conda.unpacked(pin) / "bin" / "actionlint", "-"]
+    return lambda text: subprocess.run(argv, input=text, capture_output=True, text=True, timeout=300)
+
+
+def test_actionlint_accepts_the_example(actionlint):
+    ran = actionlint(WORKFLOW.read_text())
+    assert (ran.returncode, ran.stdout) == (0, "")
+
+
+def test_actionlint_would_refuse_a_mistake(actionlint):
+    ran = actionlint(WORKFLOW.read_text().replace("inputs.suite", "inputs.suit"))
+    assert (ran.returncode, '"suit" is not defined' in ran.stdout) == (1, True)
+
+
+def test_the_example_names_real_suites_and_make_variables():
+    workflow = documents.read_yaml(WORKFLOW).data
+    assert set(workflow["on"]["workflow_dispatch"]["inputs"]["suite"]["options"]) <= suites.suites().keys()
+    (line,) = [each["run"] for each in workflow["jobs"]["qualify"]["steps"] if "make " in each.get("run", "")]
+    variables = set(re.findall(r"(\w+)=", line))
+    assert variables and variables <= set(re.findall(r"\$\((\w+)\)", (ROOT / "Makefile").read_text()))
