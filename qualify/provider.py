@@ -17,7 +17,7 @@ from .labs import Lab
 from .plan import Plan
 from .scenario import Scenario
 
-PROVIDERS = ("libvirt",)
+PROVIDERS = ("libvirt", "proxmox")
 
 
 class Unsupported(Failure):

@@ -27,7 +27,7 @@ def qualify(
     """Records are written whatever their verdicts; a failed one then raises `Failure`."""
     scenarios = suites.suite(suite)
     require_role(signer, trust)
-    with _alone_with(candidate):
+    with alone_with(candidate):
         with events.step("Verify the candidate"):
             release = verify.verify_unpublished(candidate, trust)
         run = session.run(release, trust, scenarios, workdir, options or Options())
@@ -66,7 +66,7 @@ def require_role(signer: Signer, trust: Trust) -> None:
         raise Failure(Finding(Stage.INPUT, message, fix, field="key"))
 
 
-def _alone_with(candidate: Path) -> AbstractContextManager[None]:
+def alone_with(candidate: Path) -> AbstractContextManager[None]:
     """The lock lies outside the candidate, where it would be an unsigned file."""
     name = hashlib.sha256(bytes(candidate.resolve())).hexdigest()[:16]
     return files.lock(paths.state_dir() / "locks" / f"candidate-{name}", stage=Stage.ARTIFACT, timeout=0)

@@ -30,6 +30,8 @@ profile: profiles.model:Profile
 # qualify
 lab-ledger: qualify.labs:Ledger
 lab-plan: qualify.plan:Plan
+proxmox-lab: qualify.proxmox.backend:Remembered
+proxmox-server: qualify.proxmox.server:Server
 replay-differences: qualify.replay:Differences
 
 # rollout

@@ -1,6 +1,7 @@
 """Commands that use the lab."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import TrustOption
+from .proxmox import ProviderOptions
 
 if TYPE_CHECKING:
     from ...evidence.record import Scenario
@@ -33,10 +35,12 @@ AnyKey = Annotated[Path | None, typer.Option("--key", help="The key that signed 
     "qualify",
     "omnia-release qualify candidate --key release.key --suite full",
     "omnia-release qualify candidate --key release.key --scenario one-node --keep",
+    "omnia-release qualify candidate --key release.key --proxmox proxmox.yml",
 )
 def qualify(
     candidate: Annotated[Path, typer.Argument(help="What `build` wrote.")],
     key: Annotated[Path, typer.Option(help="The private key that signs the records.")],
+    where: ProviderOptions,
     trust: TrustOption = None,
     suite: Annotated[str, typer.Option(help="smoke or full.")] = "smoke",
     scenario: Annotated[
@@ -51,19 +55,24 @@ def qualify(
     from ...evidence import keys
     from ...evidence.trust import Trust, load_trust
     from ...qualify import records, run
+    from ...qualify.proxmox import run as on_proxmox
 
     signer = keys.load_signer(key)
     trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
     options = run.Options(keep="failed" if keep else "never", workers=workers, settings=_settings(connect))
+    options = where.applied_to(options)
+    remote = options.provider == on_proxmox.NAME
     if scenario:
-        tried = run.trial(candidate, scenario, trust=trusted, workdir=logs.folder(), options=options)
+        trial = on_proxmox.trial if remote else run.trial
+        tried = trial(candidate, scenario, trust=trusted, workdir=logs.folder(), options=options)
         summaries = [each.summary() for each in tried.outcomes]
         data = {
             "scenarios": [each.model_dump(mode="json") for each in summaries],
             "checks": [check.model_dump(mode="json") for each in tried.outcomes for check in each.checks],
         }
         return Result(data, records.findings(tried.outcomes, tried.plan.workdir), [_table(summaries)])
-    record = run.qualify(
+    whole = partial(on_proxmox.qualify, out=where.out) if remote else run.qualify
+    record = whole(
         candidate, suite=suite, signer=signer, trust=trusted, workdir=logs.folder(), options=options
     )
     show: list[str | Table] = [

@@ -1,0 +1,1 @@
+"""The optional Proxmox VE provider. It is for the lab only."""
