@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,6 +69,8 @@ class Document:
             close = difflib.get_close_matches(str(at[-1]).lower(), _all_keys(model) - {at[-1]}, n=1)
             fix = f"Did you mean `{close[0]}`?" if close else "Remove it, or check its indentation."
             return self.finding(at, f"{name} is not a known key here.", fix)
+        if at == ("format",) and isinstance(error["input"], str):
+            return self.finding(at, "format must be a number.", "Write it without quotes, as in `format: 1`.")
         if at == ("format",):
             fix = f"Upgrade omnia-guest, or use a file of a format it reads: {error['msg'].lower()}."
             return self.finding(at, f"Format {error['input']!r} is not one that this version reads.", fix)
@@ -95,7 +98,7 @@ def dotted(at: tuple[Key, ...]) -> str:
 
 def read_yaml(path: Path, *, stage: Stage = Stage.INPUT, limit: int = MIB) -> Document:
     """Parse YAML 1.2, and so JSON: `no` and `12:34` stay text."""
-    text = read_text(path, limit=limit, stage=stage)
+    text = _as_typed(read_text(path, limit=limit, stage=stage))
     try:
         if not _within_limits(text):
             message = f"{path} holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels, counting aliases."
@@ -127,6 +130,14 @@ def dump_yaml(value: object) -> str:
     yaml.width = 1 << 20
     yaml.dump(_quoted(value), out)
     return out.getvalue()
+
+
+def _as_typed(text: str) -> str:
+    """Undo what pasting from a web page adds: a code fence, and no-break spaces where YAML needs spaces."""
+    text = re.sub(r"(?m)^```\w*$", "", text)
+    if "\xa0" not in text:
+        return text
+    return re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda match: " " * len(match[0]), text)
 
 
 def _quoted(value: object) -> object:

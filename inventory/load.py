@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.findings import Failure, Finding, raise_on_errors
+from ..core.findings import Failure, Finding, errors, raise_on_errors
 from . import roles
 from .places import capped
 from .rows import Row
@@ -46,7 +46,10 @@ def take_inventory(file: SiteFile) -> Survey:
     found = survey(_given(file), Needs())
     if file.exists or not all(key.startswith("omnia.") for key in file.flags):
         _parse(file, found, whole=False)
-    if found.cluster and not found.cluster["vip"] and "cluster.vip" not in found.unreadable:
+    if not (found.rows or found.cluster or found.findings):
+        found.findings.append(_missing(file, found, "nodes", error=True))
+    described = found.cluster or (found.rows and not found.files.mapping)
+    if described and not found.get("cluster.vip") and not errors(found.findings):
         found.findings.append(_missing(file, found, "cluster.vip", error=False))
     found.findings = capped(found.findings)
     return found

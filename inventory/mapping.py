@@ -64,7 +64,7 @@ def _header_findings(table: Table) -> Iterator[Finding]:
     else:
         for column in _REQUIRED:
             if column not in header:
-                yield at(column).finding(f"This is not a PXE mapping file: it has no {column} column.", fix)
+                yield at(column).finding(f"It has no {column} column, so it is not a PXE mapping file.", fix)
     for column in COLUMNS.values():
         if header.count(column) > 1:
             yield at(column).finding(f"The column {column} appears twice.", "Keep one of the two.")

@@ -1,6 +1,6 @@
 """Omnia's YAML files, read for the few settings that a site needs. Other keys are Omnia's own business."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
@@ -27,6 +27,7 @@ class Settings:
 
     values: dict[str, Placed] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    overridden: Collection[str] = ()  # keys that the site sets itself, so that Omnia's may be anything
     unreadable: set[str] = field(default_factory=set)  # keys whose bad value is among the findings
 
     def get(self, key: str) -> Any:
@@ -40,8 +41,9 @@ class Settings:
         try:
             self.values[key] = Placed(parse(value), place)
         except ValueError as error:
-            self.findings.append(place.invalid(value, error))
-            self.unreadable.add(key)
+            if key not in self.overridden:
+                self.findings.append(place.invalid(value, error))
+                self.unreadable.add(key)
 
 
 def read_omnia_config(path: Path, settings: Settings) -> None:

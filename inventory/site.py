@@ -1,6 +1,7 @@
 """A site: its releases, its SSH settings, its network, and the nodes to configure."""
 
 from collections.abc import Callable
+from functools import cache
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -86,6 +87,7 @@ class Site(ReleaseSettings):
         return self.ssh.known_hosts or self.seeds / "known_hosts"
 
 
+@cache
 def reader_of(model: type[Model], key: str) -> Callable[[object], Any]:
     """Reads one value as the model's key would, so that it can be judged though other keys are wrong."""
     adapter: TypeAdapter[Any] = TypeAdapter(model.model_fields[key].rebuild_annotation())

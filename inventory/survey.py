@@ -59,7 +59,8 @@ class Survey(omnia.Settings):
 
 def survey(site: SiteFile, needs: Needs) -> Survey:
     """Never stops: what is wrong is in `findings`, but for site.yml's own keys, which `parse` reports."""
-    found = Survey(rows=site.rows())
+    own = site.values()
+    found = Survey(rows=site.rows(), overridden=own)
     if site.data.get("omnia") is not None:
         with found.reading("nodes", "cluster.vip"):
             found.files = _locate(site.parse(OmniaFiles, "omnia"), site)
@@ -78,7 +79,7 @@ def survey(site: SiteFile, needs: Needs) -> Survey:
         if files.network_spec:
             first = next((row.address for row in found.with_role(roles.CONTROL_PLANE)), None)
             omnia.read_network_spec(files.network_spec, found, first)
-    found.values |= site.values()
+    found.values |= own
     found.findings += rules.judge(found.rows, found.values, needs)
     return found
 

@@ -2,17 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, StringConstraints
 
 from ..core.documents import Model
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")]
-Choices = Annotated[list[str], Field(min_length=1)]
+# Facts are in lower case, so a profile that said Q35 would refuse every VM.
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Choices = Annotated[list[Word], Field(min_length=1)]
 
 
 class OperatingSystem(Model):
-    id: str
+    id: Word
     version: str
 
 
@@ -28,7 +30,7 @@ class Controllers(Model):
 
 class Cpu(Model):
     level: str
-    flags: list[str]  # as /proc/cpuinfo spells them
+    flags: list[Word]  # as /proc/cpuinfo spells them
 
 
 class Datasource(Model):
@@ -47,7 +49,7 @@ class Profile(Model):
     version: Version
     description: str
     os: OperatingSystem
-    architecture: str
+    architecture: Word
     firmware: Firmware
     machine_types: Choices
     controllers: Controllers

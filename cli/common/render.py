@@ -25,7 +25,8 @@ def safe(value: object) -> str:
 
 def show(parts: Sequence[str | Table], stream: TextIO) -> None:
     for part in parts:
-        print(safe(part if isinstance(part, str) else _table(part)), file=stream)
+        text, encoding = safe(part if isinstance(part, str) else _table(part)), stream.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def findings(found: Sequence[Finding], stream: TextIO) -> None:

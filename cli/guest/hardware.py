@@ -8,8 +8,7 @@ import typer
 from ..common.app import Result, Table, command, new_app
 
 app = new_app("")
-_BUNDLED = "portable-x86-64"
-_PROFILE_HELP = "A bundled profile's name, or a profile file."
+_PROFILE_HELP = "A bundled profile's name, or a profile file. Default: the disk's own."
 
 
 @command(
@@ -18,14 +17,14 @@ _PROFILE_HELP = "A bundled profile's name, or a profile file."
 def profile(
     name: Annotated[str | None, typer.Argument(metavar="[NAME|FILE]", help=_PROFILE_HELP)] = None,
     option: Annotated[
-        str, typer.Option("--profile", metavar="NAME|FILE", help="The same, as a flag.")
-    ] = _BUNDLED,
+        str | None, typer.Option("--profile", metavar="NAME|FILE", help="The same, as a flag.")
+    ] = None,
 ) -> Result:
     """Show the compatibility profile: what a VM must offer the guest."""
     from ...profiles import catalog
     from ...profiles.describe import requirements, sizes
 
-    chosen, group = catalog.profile(name or option), catalog.group()
+    chosen, group = catalog.profile(name or option or catalog.DEFAULT_PROFILE), catalog.group()
     bundled = [path.stem for path in catalog.profile_files()]
     data = {
         "profile": chosen.model_dump(mode="json"),
@@ -49,7 +48,7 @@ def profile(
 )
 def check_vm(
     files: Annotated[list[Path], typer.Argument(help="libvirt domain XML or Proxmox VE config files.")],
-    profile: Annotated[str, typer.Option(metavar="NAME|FILE", help=_PROFILE_HELP)] = _BUNDLED,
+    profile: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_PROFILE_HELP)] = None,
 ) -> Result:
     """Judge VM definitions against the profile, offline, and name the settings to change."""
     from ...configure.vmdefs.definition import SHOWN_FACTS
@@ -58,7 +57,7 @@ def check_vm(
     from ...profiles import catalog
     from ...profiles.describe import words
 
-    chosen = catalog.profile(profile)
+    chosen = catalog.profile(profile or catalog.DEFAULT_PROFILE)
     definitions, findings = check_files(files, chosen, catalog.group().minimum)
     failed = {finding.file for finding in errors(findings)}
     vms, show = [], list[str | Table]()

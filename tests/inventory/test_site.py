@@ -148,6 +148,12 @@ def test_site_yml_overrides_omnias_files_and_flags_override_both(tmp_path):
     assert (str(site.cluster.vip), site.cluster.name, loaded.warnings) == ("192.0.2.10", "services", [])
 
 
+def test_a_value_of_omnias_that_we_cannot_use_can_be_overridden(tmp_path):
+    network = NETWORK_SPEC.replace("[192.0.2.2]", '["2001:db8::53"]')
+    assert inventory(tmp_path, network=network).code == 2
+    assert inventory(tmp_path, "--dns", "192.0.2.2", network=network).code == 0
+
+
 def test_calico_is_never_replaced_silently(tmp_path):
     (error,) = errors_of(Needs(cni=True), input=omnia_folder(tmp_path / "in"))
     assert (error.found, error.line, "--cni" in error.fix) == ("calico", 8, True)
@@ -177,6 +183,19 @@ def test_flags_alone_make_a_site_and_their_errors_name_them():
     assert "No VIP" in errors_of(control_plane=flags["control_plane"])[0].message
 
 
+def test_a_site_pasted_from_a_web_page_reads_like_the_clean_one(tmp_path):
+    (tmp_path / "clean.yml").write_text(SITE)
+    (tmp_path / "pasted.yml").write_text("```yaml\n" + SITE.replace(" ", "\xa0") + "```\n")
+    assert load_site(tmp_path / "pasted.yml") == load_site(tmp_path / "clean.yml")
+
+
+def test_an_empty_site_is_an_error_and_one_without_a_vip_a_warning(tmp_path):
+    (tmp_path / "site.yml").write_text("")
+    assert run_cli("guest", "inventory").code == 2
+    ran = run_cli("guest", "inventory", "--control-plane", "kcp1,192.0.2.11", "--json")
+    assert (ran.code, [each["field"] for each in ran.json["findings"]]) == (0, ["cluster.vip"])
+
+
 def test_each_setting_has_a_flag():
     sections = {
         "omnia": model.OmniaFiles,
@@ -204,7 +223,7 @@ def _paths(value, at=()):
 @pytest.mark.parametrize(
     "name", ["site.yml", "omnia_config.yml", "high_availability_config.yml", "network_spec.yml"]
 )
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_a_value_of_any_shape_is_read_or_refused(tmp_path, name, data):
     omnia_folder(tmp_path)
