@@ -16,6 +16,7 @@ from . import configdrive, nocloud
 from .login_keys import authorized_keys
 
 Format = Literal["nocloud", "configdrive"]
+_NIC = "admin0"
 
 
 class Identity(documents.Model):
@@ -56,7 +57,11 @@ def write_seeds(site: Site, format: Format = "nocloud", out: Path | None = None)
             identity = _identity(kept)
             user_data = _user_data(site, identity, authorized)
             image = configdrive.image if format == "configdrive" else nocloud.image
-            files.write(iso, image(identity.instance_id, name, user_data, networks[name]), mode=0o600)
+            files.write(
+                iso,
+                image(identity.instance_id, name, user_data | _nic_name(node), networks[name]),
+                mode=0o600,
+            )
             if format == "configdrive":
                 seeds.user_data[name] = folder / f"{name}.user-data"
                 files.write(seeds.user_data[name], configdrive.user_data_text(name, user_data), mode=0o600)
@@ -127,6 +132,12 @@ def _user_data(site: Site, identity: Identity, authorized: list[str]) -> dict[st
     return data
 
 
+def _nic_name(node: Node) -> dict[str, object]:
+    """cloud-init renames the NIC only while the seed is attached, and the address depends on that name."""
+    link = f"[Match]\nPermanentMACAddress={node.mac}\n\n[Link]\nName={_NIC}\n"
+    return {"write_files": [{"path": f"/etc/systemd/network/10-{_NIC}.link", "content": link}]}
+
+
 def _network(site: Site, node: Node) -> dict[str, object]:
     if node.mac is None:
         message = "A seed finds the admin NIC by its MAC address, and this node has none."
@@ -134,7 +145,7 @@ def _network(site: Site, node: Node) -> dict[str, object]:
     network = site.network
     admin: dict[str, object] = {
         "match": {"macaddress": node.mac},
-        "set-name": "admin0",
+        "set-name": _NIC,
         "dhcp4": network.dhcp,
     }
     if not network.dhcp:
@@ -144,4 +155,4 @@ def _network(site: Site, node: Node) -> dict[str, object]:
         admin["routes"] = [{"to": "0.0.0.0/0", "via": str(network.gateway)}]
     if network.dns:
         admin["nameservers"] = {"addresses": [str(server) for server in network.dns]}
-    return {"version": 2, "ethernets": {"admin0": admin}}
+    return {"version": 2, "ethernets": {_NIC: admin}}

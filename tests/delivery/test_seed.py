@@ -62,6 +62,13 @@ def test_static_from_omnias_files_then_dhcp(folder):
         "nameservers": {"addresses": ["192.0.2.3", "192.0.2.4"]},
     }
     assert static["user-data"]["ntp"]["servers"] == ["time.example.org"]
+    (link,) = static["user-data"]["write_files"]
+    assert link["content"].split() == [
+        "[Match]",
+        "PermanentMACAddress=52:54:00:0a:00:12",
+        "[Link]",
+        "Name=admin0",
+    ]
     assert seed("--dhcp").code == 0
     dynamic = read_iso(SEEDS / "kcp2.iso")
     nic = dynamic["network-config"]["ethernets"]["admin0"]
