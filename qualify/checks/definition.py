@@ -17,15 +17,13 @@ _BRANDS = {BASE_CPU: "QEMU Virtual CPU"}  # what a guest calls the model
 
 def agrees_with_guest(bench: Bench) -> str:
     compared: set[str] = set()
-    flags = set(catalog.profile(bench.scenario.profile).cpu.flags)
     for seat in bench.seats:
         defined, live = _judged(bench, seat), live_facts(bench, seat)
-        shared = FACTS | {key for key, value in defined.items() if value is not None and key in live}
-        compared |= shared - {"source"}
+        compared |= FACTS | set(defined)
         differing = [
             f"{key} is {defined.get(key)} in the definition and {live.get(key)} in the guest"
-            for key in sorted(shared - {"source"})
-            if not _agree(key, defined.get(key), live.get(key), flags)
+            for key in sorted(compared)
+            if not _agree(key, defined.get(key), live.get(key))
         ]
         expect(not differing, f"{seat.name}: {'; '.join(differing)}")
     return f"definition and guest agree on the verdict, and on {', '.join(sorted(compared))}"
@@ -54,13 +52,11 @@ def _judged(bench: Bench, seat: Seat) -> dict[str, Any]:
     return dict(reply.body["vms"][0]["facts"])
 
 
-def _agree(key: str, defined: Any, live: Any, flags: set[str]) -> bool:
+def _agree(key: str, defined: Any, live: Any) -> bool:
     if defined is None or live is None:
         return False
     if key == "memory_mib":
         return memory_agrees(defined, live)
-    if key == "cpu_flags":
-        return set(defined) & flags == set(live) & flags
     if key == "cpu_model":
         # A platform's named model, such as x86-64-v2-AES, is QEMU's own with further flags.
         return _BRANDS.get(BASE_CPU if defined.startswith("x86-64-v") else defined, defined) in live

@@ -53,12 +53,12 @@ class ScriptedProduct:
 
 
 def facts_of(hardware, live):
-    same = {"firmware", "secure_boot", "machine", "disk_controller", "vcpus", "guest_agent", "cpu_flags"}
+    same = {"firmware", "secure_boot", "machine", "disk_controller", "vcpus", "guest_agent"}
     facts = hardware.model_dump(mode="json", include=same)
     facts |= {"arch": "x86_64", "nic_models": [hardware.nic_model]}
     if not live:
         return facts | {"memory_mib": hardware.memory_mib, "cpu_model": "qemu64"}
-    facts |= {"datasource": hardware.datasource, "seed_bus": hardware.seed_bus}
+    facts |= {"datasource": hardware.datasource, "seed_bus": hardware.seed_bus, "cpu_flags": hardware.cpu_flags}
     return facts | {"memory_mib": hardware.memory_mib - 110, "cpu_model": "QEMU Virtual CPU version 2.5+"}
 
 

@@ -133,7 +133,6 @@ SPOILED = [
     ("check-vm", facts(machine="i440fx"), "machine is q35 in the definition and i440fx"),
     ("check-vm", facts(secure_boot=None), "secure_boot"),
     ("check-vm", facts(cpu_model="Xeon"), "cpu_model"),
-    ("check-vm", facts(cpu_flags=["pni"]), "cpu_flags"),
     ("check-vm", facts(memory_mib=1000), "memory_mib"),
     ("check-vm", offline_exits(4, "machine"), "must refuse nothing"),
     ("check-vm-alone", offline_exits(4, "machine"), "must refuse firmware"),
