@@ -14,6 +14,7 @@ from ..evidence import layout, supplement, verify
 from ..evidence.keys import Signer
 from ..evidence.record import Record
 from ..evidence.trust import Trust
+from ..profiles.catalog import FIRST_GROUP
 from . import records, session, suites
 from .hardware import Hardware
 from .scenario import Scenario
@@ -46,7 +47,8 @@ def replay(
 ) -> Replay:
     with events.step("Verify the release"):
         release = verify.verify_candidate(folder, trust)
-    recorded = [each for each in release.records if each.scenarios and each.provider == options.provider]
+    ran = [each for each in release.records if each.scenarios]
+    recorded = [each for each in ran if (each.provider, each.group) == (options.provider, FIRST_GROUP)]
     if not recorded:
         message = f"{folder} has no record of a scenario that ran on {options.provider}."
         raise Failure(Finding(Stage.ARTIFACT, message, "Name a release, or a qualified candidate."))
@@ -66,7 +68,7 @@ def replay(
         records.store(out, stored[-1], signer, run, {"differences.json": listed})
         found += own
     findings = records.findings(run.outcomes, run.plan.workdir) or records.refusals(stored)
-    findings += [_left_out(each) for each in release.records if each.scenarios and each not in recorded]
+    findings += [_left_out(each) for each in ran if each not in recorded]
     return Replay(out, stored, found, findings)
 
 
@@ -113,6 +115,6 @@ def _default_folder(release: verify.Verified) -> Path:
 
 
 def _left_out(record: Record) -> Finding:
-    message = f"The record {record.name} was not replayed, as it ran on {record.provider}."
-    fix = f"Run `omnia-release qualify --provider {record.provider}` against that platform."
+    message = f"The record {record.name} was not replayed: it is of another provider, or of another group."
+    fix = f"Run its suite again on {record.provider}."
     return Finding(Stage.ARTIFACT, message, fix, Severity.WARNING, field="provider")

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..core import documents, events, files, process, wait
@@ -38,7 +39,7 @@ def up(request: Request, trust: Trust, workdir: Path) -> list[Node]:
     argv: enclosure.Words = ["setsid", "--fork", "--wait", sys.executable, "-P", "-m", __name__, workdir]
     with (
         events.listening(lambda event: heard.update(event.fields)),
-        process.spawn(argv, stage=Stage.PROVIDER, log=workdir / "owner.log", cwd="/") as owner,
+        process.spawn(argv, stage=Stage.PROVIDER, log=workdir / "owner.log") as owner,
     ):
 
         def settled() -> bool:
@@ -88,7 +89,8 @@ def _own(workdir: Path) -> None:
         with events.listening(journal.writer(workdir / "owner.jsonl")):
             scenario = suites.to_explore(request.nodes, request.configure)
             ran = session.run(run.verified(request.candidate, trust), trust, [scenario], workdir, options)
-        found = records.findings(ran.outcomes, ran.plan.workdir)
+        fix = f"The lab was removed. Its consoles and the product's output are in {ran.plan.workdir}."
+        found = [replace(each, fix=fix) for each in records.findings(ran.outcomes, ran.plan.workdir)]
     except Failure as failure:
         found = failure.findings
     files.write_json(workdir / "findings.json", [each.to_json() for each in found])

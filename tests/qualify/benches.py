@@ -58,7 +58,11 @@ def facts_of(hardware, live):
     facts |= {"arch": "x86_64", "nic_models": [hardware.nic_model]}
     if not live:
         return facts | {"memory_mib": hardware.memory_mib, "cpu_model": "qemu64"}
-    facts |= {"datasource": hardware.datasource, "seed_bus": hardware.seed_bus, "cpu_flags": hardware.cpu_flags}
+    facts |= {
+        "datasource": hardware.datasource,
+        "seed_bus": hardware.seed_bus,
+        "cpu_flags": hardware.cpu_flags,
+    }
     return facts | {"memory_mib": hardware.memory_mib - 110, "cpu_model": "QEMU Virtual CPU version 2.5+"}
 
 
