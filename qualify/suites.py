@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 
 from ..core.findings import Failure, Finding, Stage
-from ..profiles import catalog
+from ..profiles import catalog, platforms
 from ..seed.nocloud import BOOT_MESSAGE
 from . import look_alike
-from .hardware import Hardware
 from .scenario import Scenario
 
-USUAL = Hardware()
+USUAL = look_alike.hardware_of(platforms.load("libvirt"))
 BOOTED = ("boot", "secure-boot", "root-grown", "no-failed-unit")
 ACCEPTED = ("validate", "hardware-as-declared", "check-vm")
 SCOPE = ("other-group-refused", "out-of-scope-refused")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..common.app import new_app, start
-from . import build, host, lab, publishing
+from . import build, explore, host, lab, publishing
 
 app = new_app("Build, qualify and publish the guest.")
-for part in (host, publishing, build, lab):
+for part in (host, publishing, build, lab, explore):
     app.add_typer(part.app)
 
 
