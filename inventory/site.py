@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ..core.documents import Model
 from ..core.telemetry import Push
 from .values import Address, Cidr, Hostname, Mac, OneOrMore, Prefix, SitePath, Words
+from .workloads import Addons, Images, Workers
 
 LabAdjustment = Literal["one-vcpu", "patience"]
 
@@ -77,6 +78,9 @@ class Site(ReleaseSettings):
     cluster: Cluster
     nodes: Annotated[list[Node], Field(min_length=1)]  # the control plane; the first runs `kubeadm init`
     worker_nodes: list[Node] = Field(default_factory=list)  # never configured; they join by `join-command`
+    workers: Workers = Field(default_factory=Workers)
+    images: Images = Field(default_factory=Images)
+    addons: Addons = Field(default_factory=Addons)
 
     @property
     def seeds(self) -> Path:
