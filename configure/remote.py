@@ -17,7 +17,7 @@ from ..core.process import Completed
 from ..core.secrets import redact
 from .tuning import Pace
 
-_MODULES = ("__init__", "system", "network", "hardware", "host", "kube", "pods", "serve")
+_MODULES = ("__init__", "system", "network", "hardware", "host", "kube", "pods", "maintain", "serve")
 # Reads the modules, each after those it imports, from the first line of standard input.
 _LOADER = """\
 import json, sys, types
@@ -53,7 +53,7 @@ class Remote:
     def __init__(self, node: str, connection: asyncssh.SSHClientConnection, pace: Pace) -> None:
         self.node = node
         self.lost = False
-        self._connection = connection
+        self.connection = connection
         self._pace = pace
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
@@ -63,7 +63,7 @@ class Remote:
         command = shlex.join(["sudo", "-n", "python3", "-I", "-S", "-c", _LOADER])
         try:
             async with asyncio.timeout(self._pace.request * 3):
-                self._process: asyncssh.SSHClientProcess[str] = await self._connection.create_process(
+                self._process: asyncssh.SSHClientProcess[str] = await self.connection.create_process(
                     command, request_pty=False, errors="replace"
                 )
                 with suppress(BrokenPipeError):  # sudo may have refused already

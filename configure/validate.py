@@ -7,13 +7,14 @@ from ..profiles import check as profile_check
 from . import needs, neighbours, ownership
 from .guest import Guest
 from .live_facts import live_facts
+from .operations import hooks
 from .report import Check, judged
 from .run import Run
 
 
 def check_input(run: Run) -> None:
     count, counts = len(run.site.nodes), run.admitted.group.node_counts
-    findings = []
+    findings = hooks.check_input(run)
     if count not in counts:
         message = f"The site lists {count} control-plane nodes."
         fix = f"List {' or '.join(map(str, counts))}: etcd needs a majority."

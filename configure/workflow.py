@@ -9,6 +9,7 @@ from ..core.findings import Failure, Finding, Stage
 from . import gather, ownership, telemetry
 from . import validate as validation
 from .guest import Guest
+from .operations import hooks
 from .phases.converge import converge
 from .phases.decide import decide
 from .readiness.settle import settle
@@ -96,5 +97,6 @@ def members(run: Run) -> list[Guest]:
 async def _readiness(run: Run, usual_wait: float) -> None:
     if guests := members(run):
         with events.step("Check readiness"):
-            await settle(run, guests, usual_wait if run.options.wait is None else run.options.wait)
+            view = await settle(run, guests, usual_wait if run.options.wait is None else run.options.wait)
+        await hooks.report(run, view.pilot)
         ownership.warn_of_expiry(run)

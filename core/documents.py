@@ -105,7 +105,7 @@ def read_yaml(path: Path, *, stage: Stage = Stage.INPUT, limit: int = MIB) -> Do
             raise Failure(Finding(stage, message, "Write the values out, or use fewer.", file=str(path)))
         return Document(path, YAML().load(text), stage)
     except (YAMLError, ValueError) as error:
-        raise Failure(_syntax_error(path, text, error, stage)) from None
+        raise Failure(syntax_error(path, text, error, stage)) from None
 
 
 def load(path: Path, model: type[M], *, stage: Stage = Stage.INPUT, limit: int = MIB) -> M:
@@ -179,7 +179,7 @@ def _within_limits(text: str) -> bool:
     return True
 
 
-def _syntax_error(path: Path, text: str, error: Exception, stage: Stage) -> Finding:
+def syntax_error(path: Path, text: str, error: Exception, stage: Stage) -> Finding:
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
     line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)

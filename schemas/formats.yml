@@ -19,7 +19,9 @@ seed-identity: seed.nodes:Identity
 site: inventory.site:Site
 
 # configure
+image-listing: configure.operations.exporting:Listing
 node-claim: configure.observed:Claim
+snapshot-keys: configure.operations.snapshot_files:Keys
 
 # profiles
 group: profiles.model:Group

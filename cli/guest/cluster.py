@@ -65,6 +65,8 @@ def _with_states(run: "Run", result: Result, verdict: str) -> Result:
         idle = [worker["name"] for worker in workers if not worker["ready"]]
         others = f"; not Ready: {', '.join(idle[:20])}{' ...' if idle[20:] else ''}" if idle else ""
         show.append(f"Workers: {len(workers) - len(idle)} of {len(workers)} Ready{others}.")
+    if addons := run.report.more.get("addons"):
+        show.append(Table(["add-on", "state"], [[each["file"], each["state"]] for each in addons]))
     return Result(result.data, result.findings, show if _failed(result.findings) else [*show, verdict])
 
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from ..common.app import new_app, start
-from . import access, cluster, delivery, evidence, hardware, inventory, refusals
+from . import access, cluster, delivery, evidence, hardware, inventory, maintenance, refusals, workers
 
 app = new_app(
     "Verify a guest release, and turn VMs made from it into Omnia's Service Kubernetes control plane."
 )
-for part in (evidence, hardware, inventory, delivery, cluster, access):
+for part in (evidence, hardware, inventory, delivery, cluster, access, workers, maintenance):
     app.add_typer(part.app)
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import hardware, host, kube, network, pods, system
+from . import hardware, host, kube, maintain, network, pods, system
 
 LOCK = "/run/omnia-guest.lock"
 _output = threading.Lock()
@@ -69,6 +69,7 @@ _CALLS: list[Callable[..., Any]] = [
     network.dial,
     network.addresses,
     network.who_has,
+    *maintain.CALLS,
 ]
 CALLS = {call.__name__: call for call in _CALLS}
 

@@ -2,6 +2,7 @@
 
 from ...core import events
 from ..guest import at_once
+from ..operations import hooks
 from ..run import Run
 from .connect_pods import add_bridge, add_routes
 from .decide import Plan
@@ -15,6 +16,7 @@ from .serve_dns import add_second_server, install_probe
 
 
 async def converge(run: Run, plan: Plan) -> None:
+    await hooks.before_changes(run, plan)
     pilot = plan.pilot
     settled = [guest for guest in run.guests if guest not in plan.joiners]
     if newcomers := [guest for guest in run.guests if not guest.joined]:
@@ -29,12 +31,15 @@ async def converge(run: Run, plan: Plan) -> None:
         await hold_vip(run, guest)
         await add_bridge(run, pilot, guest)
     await install_probe(run, pilot)
+    await hooks.before_joins(run, pilot)
     if plan.joiners and not plan.found:
         await add_second_server(run, pilot)
     for guest in plan.joiners:  # one at a time: etcd admits one learner
         with events.step(f"Join {guest.hostname}"):
+            await hooks.before_join(run, pilot, guest)
             await join(run, pilot, guest)
             await add_bridge(run, pilot, guest)
             await hold_vip(run, guest)
     await at_once(add_routes(run, pilot, guest) for guest in run.guests)
     await finish(run, pilot)
+    await hooks.after_finish(run, pilot)

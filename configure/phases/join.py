@@ -53,16 +53,21 @@ async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
     await guest.remote.write(config.join_config(run, guest, token, pilot.kubernetes.authority or ""))
 
 
-async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
+async def shared_files(pilot: Guest) -> dict[str, str]:
     shared = await pilot.remote.read(*SHARED)
     if missing := [path for path, text in shared.items() if not text]:
         message = f"Files that a joining node needs are missing: {', '.join(missing)}."
         fix = "Copy them back from another control-plane node."
         raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=pilot.hostname, field="keys"))
+    return {path: text or "" for path, text in shared.items()}
+
+
+async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
+    shared = await shared_files(pilot)
     await kubeadm.clear_unused(guest)
     await run.stake(guest, Claim(settings=run.settings(guest), founder=False, stage="started"))
     for path, text in shared.items():
-        await guest.remote.write(File(path, text or "", 0o644 if path.endswith(".crt") else 0o600))
+        await guest.remote.write(File(path, text, 0o644 if path.endswith(".crt") else 0o600))
 
 
 async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:

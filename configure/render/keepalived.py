@@ -8,6 +8,7 @@ from ..remote import File
 from ..tuning import Pace
 
 _CHECK = "/etc/keepalived/apiserver-ready"
+YIELD = "/run/omnia-guest/yield-vip"  # while it is fresh, a healthy peer takes the VIP
 ACTIVATE = (
     # Debian's SysV helper would reload systemd twice, which takes seconds in a small VM.
     ("env", "SYSTEMCTL_SKIP_SYSV=1", "systemctl", "enable", "--no-reload", "keepalived"),
@@ -53,6 +54,7 @@ vrrp_instance control_plane {{
 """
     check = f"""\
 #!/bin/sh
+[ ! -e {YIELD} ] || [ -z "$(find {YIELD} -mmin -10)" ] || exit 1
 exec curl --silent --fail --noproxy '*' --output /dev/null --max-time {pace.vip_check * 2} \\
     --cacert /etc/kubernetes/pki/ca.crt https://{address}:{API_PORT}/readyz
 """

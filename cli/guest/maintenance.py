@@ -1,0 +1,105 @@
+"""Commands for a cluster's second year: certificates and etcd."""
+
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..common.app import Result, Table, command, new_app
+from .cluster import on_guests
+from .options import SiteOptions
+
+app = new_app("")
+certs = new_app("Check and renew the control plane's certificates.")
+etcd = new_app("Save and restore the cluster's data. Never revert one VM to a hypervisor's snapshot instead.")
+app.add_typer(certs, name="certs")
+app.add_typer(etcd, name="etcd")
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List the changes, and make none.")]
+
+
+@command(certs, "check", "omnia-guest certs check --days 60")
+def check(
+    site: SiteOptions,
+    days: Annotated[int, typer.Option(min=0, max=36500, help="Fail if one ends within this many days.")] = 30,
+) -> Result:
+    """Show when each certificate ends. Changes nothing, and works with the API down."""
+    from ...configure.operations import certificates
+
+    return _with_ends(on_guests(site, "certs-check", partial(certificates.check, within=timedelta(days)))[1])
+
+
+@command(certs, "renew", "omnia-guest certs renew")
+def renew(site: SiteOptions, dry_run: DryRun = False) -> Result:
+    """Renew all but the CAs for a year, restarting one node at a time while the others answer."""
+    from ...configure.operations import certificates
+    from ...configure.run import Options
+
+    options = Options(dry_run=dry_run)
+    return _with_ends(on_guests(site, "certs-renew", certificates.renew, options, changes_guests=True)[1])
+
+
+def _with_ends(result: Result) -> Result:
+    listed = result.data.get("certificates", [])
+    rows = [[each["node"], each["name"], each["expires"][:10], each["days_left"]] for each in listed]
+    table = Table(["node", "certificate", "ends", "days left"], rows)
+    return Result(result.data, result.findings, [table] if rows else [])
+
+
+@command(
+    etcd, "snapshot", "omnia-guest etcd snapshot", "omnia-guest etcd snapshot --out /backup/etcd-monday.db"
+)
+def snapshot(
+    site: SiteOptions,
+    out: Annotated[Path | None, typer.Option(help="A new file. Left out: one in the state folder.")] = None,
+) -> Result:
+    """Save a verified snapshot, and the cluster's keys beside it. Both are secrets."""
+    from ...configure.operations import backup
+
+    if out:
+        backup.require_free(out)
+    _, result = on_guests(site, "etcd-snapshot", partial(backup.take, out=out and out.absolute()))
+    if not (saved := result.data.get("snapshot")):
+        return result
+    show = [
+        f"Saved and verified {saved['file']}: revision {saved['revision']}, from {saved['node']}.",
+        f"The cluster's keys are in {saved['keys_file']}. Keep both secret, and away from the VMs' hosts.",
+    ]
+    return Result(result.data, result.findings, show)
+
+
+@command(
+    etcd,
+    "restore",
+    "omnia-guest etcd restore /backup/etcd-monday.db --dry-run",
+    "omnia-guest etcd restore /backup/etcd-monday.db --lost kcp2 --lost kcp3",
+)
+def restore(
+    site: SiteOptions,
+    snapshot: Annotated[Path, typer.Argument(help="A file that `etcd snapshot` wrote.")],
+    keys: Annotated[Path | None, typer.Option(help="Its keys file, if that is not beside it.")] = None,
+    lost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="A VM that is down, and never starts again as it is."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also when etcd has its quorum.")] = False,
+    dry_run: DryRun = False,
+) -> Result:
+    """Bring a cluster that lost its quorum back to a snapshot. What was written since is gone."""
+    from ...configure.operations import restore as restoring
+    from ...configure.run import Options
+
+    work = partial(restoring.restore, request=restoring.Request(snapshot, keys, lost or (), overwrite))
+    _, result = on_guests(site, "etcd-restore", work, Options(dry_run=dry_run), changes_guests=True)
+    if "restored" not in result.data:
+        return result
+    others = result.data["to_replace"]
+    flags = "".join(f" --replace {name}" for name in others)
+    first = f"Have {', '.join(others)} re-created if that is not done, then run" if others else "Now run"
+    show = [f"Restored on {', '.join(result.data['restored'])}.", f"{first}: omnia-guest configure{flags}"]
+    return Result(
+        result.data,
+        result.findings,
+        ["Dry run: the snapshot fits, and nothing was changed."] if dry_run else show,
+    )

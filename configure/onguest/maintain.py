@@ -1,0 +1,37 @@
+"""Stop the control plane's programs, and see which certificate one really serves."""
+
+import contextlib
+import os
+import signal
+import ssl
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .pods import COMPONENTS
+from .system import processes
+
+
+def end_control_plane(seconds: float) -> None:
+    """A running kubelet starts them again. An API server with open watches outlasts SIGTERM by a minute."""
+    names = {name[:15] for name in COMPONENTS}
+    ids = {pid for pid, name in processes().items() if name in names}
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for pid in ids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+        deadline = time.monotonic() + seconds / 2
+        while (ids := ids & processes().keys()) and time.monotonic() < deadline:
+            time.sleep(0.1)
+    if ids:
+        raise TimeoutError(f"the processes {sorted(ids)} do not end")
+
+
+def served_certificate(address: str, port: int, seconds: float) -> str:
+    try:
+        return ssl.get_server_certificate((address, port), timeout=seconds)
+    except OSError:
+        return ""
+
+
+CALLS: list[Callable[..., Any]] = [end_control_plane, served_certificate]

@@ -1,0 +1,158 @@
+"""Read the site's add-on files for their workloads and images.
+
+The cluster gets the text itself, never our reading of it: Kubernetes reads YAML 1.1, where 0644 is octal.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from ...core.documents import syntax_error
+from ...core.findings import Failure, Finding, Stage
+from ...core.text import MIB, read_text
+from ...inventory.site import Site
+from ..kube import CONTROL_PLANE
+from .references import Reference
+
+LIMIT = 4 * MIB
+_TEMPLATE = ("spec", "template", "spec")
+_POD_SPEC = {
+    **dict.fromkeys(("Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "Job"), _TEMPLATE),
+    "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
+    "Pod": ("spec",),
+}
+_BUILT_IN = ("v1", "apps/v1", "batch/v1")
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    always_pulled: bool
+    line: int
+
+
+@dataclass(frozen=True)
+class Workload:
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    needs_worker: bool  # it does not tolerate the control plane's taint
+    images: tuple[Image, ...]
+
+
+@dataclass(frozen=True)
+class Addon:
+    path: Path
+    text: str
+    workloads: tuple[Workload, ...]
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+
+def of_site(site: Site) -> list[Addon]:
+    """In the order to apply them. Every file's fault is reported."""
+    addons, findings = [], []
+    for path in (*site.addons.network, *site.addons.manifests):
+        try:
+            addons.append(read(path))
+        except Failure as failure:
+            findings += failure.findings
+    if findings:
+        raise Failure(*findings)
+    return addons
+
+
+def read(path: Path) -> Addon:
+    return _parse(path, read_text(path, limit=LIMIT))
+
+
+@lru_cache(maxsize=256)  # a run asks several times, and a large file takes seconds
+def _parse(path: Path, text: str) -> Addon:
+    try:
+        documents = [each for each in YAML(typ="safe").compose_all(text) if not each.tag.endswith(":null")]
+    except (YAMLError, RecursionError) as error:
+        raise Failure(syntax_error(path, text, error, Stage.INPUT)) from None
+    objects = [
+        item
+        for each in documents
+        for item in (_items(each, "items") if _text(each, "kind") == "List" else [each])
+    ]
+    if not objects:
+        raise _fault(path, None, "It holds no Kubernetes object.", "Check that it is the right file.")
+    for each in objects:
+        for keys in (("apiVersion",), ("kind",), ("metadata", "name")):
+            if not _text(each, *keys):
+                fix = "Give plain Kubernetes objects; render a chart or a kustomization first."
+                raise _fault(path, each, f"This object has no {'.'.join(keys)}.", fix)
+    found = (each for each in objects if _text(each, "apiVersion") in _BUILT_IN)
+    return Addon(
+        path, text, tuple(_workload(path, each) for each in found if _text(each, "kind") in _POD_SPEC)
+    )
+
+
+def _workload(path: Path, item: Node) -> Workload:
+    pod = _at(item, *_POD_SPEC[_text(item, "kind")])
+    tolerant = any(
+        _text(each, "effect") in ("", "NoSchedule")
+        and _text(each, "key") in (CONTROL_PLANE, *([""] if _text(each, "operator") == "Exists" else []))
+        for each in _items(pod, "tolerations")
+    )
+    return Workload(
+        _text(item, "apiVersion"),
+        _text(item, "kind"),
+        _text(item, "metadata", "namespace") or "default",
+        _text(item, "metadata", "name"),
+        not (tolerant or _text(pod, "nodeName")),
+        tuple(_images(path, pod)),
+    )
+
+
+def _images(path: Path, pod: Node | None) -> Iterator[Image]:
+    for container in (*_items(pod, "initContainers"), *_items(pod, "containers")):
+        place = _at(container, "image") or container
+        try:
+            reference = Reference.parse(_text(container, "image"))
+        except ValueError as error:
+            raise _fault(path, place, f"{error}.", "Write it as HOST/PATH:TAG.") from None
+        policy = _text(container, "imagePullPolicy") or ("Always" if reference.tag == "latest" else "")
+        yield Image(str(reference), policy == "Always", place.start_mark.line + 1)
+
+
+def _at(node: Node | None, *keys: str) -> Node | None:
+    for key in keys:
+        node = _entry(node, key, set())
+    return node
+
+
+def _entry(node: Node | None, key: str, seen: set[int]) -> Node | None:
+    if not isinstance(node, MappingNode) or id(node) in seen:
+        return None
+    seen.add(id(node))  # an alias may lead in a circle
+    entries = {name.value: value for name, value in node.value if isinstance(name, ScalarNode)}
+    merged = entries.get("<<")
+    parents = merged.value if isinstance(merged, SequenceNode) else [merged]
+    return entries.get(key) or next(filter(None, (_entry(each, key, seen) for each in parents)), None)
+
+
+def _text(node: Node | None, *keys: str) -> str:
+    found = _at(node, *keys)
+    return str(found.value) if isinstance(found, ScalarNode) and not str(found.tag).endswith(":null") else ""
+
+
+def _items(node: Node | None, key: str) -> list[Node]:
+    found = _at(node, key)
+    return list(found.value) if isinstance(found, SequenceNode) else []
+
+
+def _fault(path: Path, node: Node | None, message: str, fix: str) -> Failure:
+    line = node.start_mark.line + 1 if node else None
+    return Failure(Finding(Stage.INPUT, message, fix, field="addons", file=str(path), line=line))

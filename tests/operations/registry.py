@@ -1,0 +1,92 @@
+"""Debian's registry server, with TLS from a private CA as Omnia's has.
+
+The package is unpacked, never installed: installing it would start a service on the host.
+"""
+
+import ipaddress
+import socket
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from omnia_guest.core import files, paths, process, wait
+from omnia_guest.core.documents import dump_yaml
+from omnia_guest.core.findings import Stage
+
+from tests.cluster.nodes import run
+
+
+def program():
+    home = paths.cache_dir() / "test-programs" / "docker-registry"
+    with files.lock(home.with_suffix(".lock"), stage=Stage.PROVIDER, timeout=600):
+        if not home.exists():
+            with files.staged(home) as folder:
+                run("apt-get", "download", "docker-registry", cwd=folder)
+                run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+    return home / "usr/bin/docker-registry"
+
+
+def self_signed(address):
+    """A certificate and its key, as PEM."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test registry")])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))]), False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), True)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificate.public_bytes(pem).decode(), private.decode()
+
+
+class Registry:
+    """At the network's own address, and only in its namespace."""
+
+    def __init__(self, network):
+        self.network = network
+        self.address, self.port = f"{network.subnet}.1", 2225
+        self.host = f"{self.address}:{self.port}"
+        self.folder = network.folder / "registry"
+        self.ca = self.folder / "trust" / "ca.crt"
+        self.log = self.folder / "log"
+        self.settings = {"repository": f"{self.host}/omnia-guest", "mirror": self.host, "ca": str(self.ca)}
+
+    @contextmanager
+    def serving(self):
+        certificate, key = self_signed(self.address)
+        files.write(self.ca, certificate)
+        files.write(self.folder / "key.pem", key)
+        config = {
+            "version": "0.1",
+            "log": {"level": "error"},
+            "storage": {"filesystem": {"rootdirectory": str(self.folder / "data")}},
+            "http": {
+                "addr": self.host,
+                "tls": {"certificate": str(self.ca), "key": str(self.folder / "key.pem")},
+            },
+        }
+        files.write(self.folder / "config.yml", dump_yaml(config))
+        argv = ["nsenter", f"--net={self.network.namespace}", program(), "serve", self.folder / "config.yml"]
+        with process.spawn([*process.TIED, *argv], stage=Stage.PROVIDER, log=self.log):
+            assert wait.until(self._listens, timeout=60, interval=0.1), process.tail(self.log)
+            yield self
+
+    def _listens(self):
+        with self.network.inside(), socket.socket() as probe:
+            return probe.connect_ex((self.address, self.port)) == 0
+
+    def put(self, tree, key, path):
+        """Serve one of a tree's images under another name, as Omnia's mirror serves Calico's."""
+        source = f"oci:{tree}/usr/share/omnia-guest/images/{key}"
+        with self.network.inside():
+            run("skopeo", "copy", f"--dest-cert-dir={self.ca.parent}", source, f"docker://{self.host}/{path}")
+
+    def pulls_by(self, node, path):
+        lines = self.log.read_text().splitlines()
+        return [
+            line for line in lines if line.startswith(f"{node.address} ") and f"GET /v2/{path}/blobs/" in line
+        ]
