@@ -47,8 +47,8 @@ _LEASES = {
 # For emulated guests, which are ten or more times slower: with the defaults, probes kill healthy pods.
 PATIENT = Tuning(
     pace=Pace(
-        poll=4,
-        beat=5,
+        poll=8,  # each look costs an emulated guest most of a second
+        beat=10,
         lease=120,
         request=60,
         probe=20,
@@ -59,7 +59,7 @@ PATIENT = Tuning(
         crash=20,
         crashes=4,
         clock_skew=10,
-        vip_check=10,
+        vip_check=20,
     ),
     arguments={
         "etcd": {"heartbeat-interval": "1000", "election-timeout": "20000"},

@@ -9,7 +9,7 @@ from ..hardware import Hardware
 from ..product import Reply
 
 LOOK_SECONDS = 180
-CONFIGURE_SECONDS_A_NODE = 360
+CONFIGURE_SECONDS_A_NODE = 720  # a slow, shared host took over 24 minutes in emulation
 
 
 def validate(bench: Bench) -> str:
