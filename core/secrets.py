@@ -25,7 +25,8 @@ def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, MASK)
     for shape in _SHAPES:
-        text = shape.sub(rf"\g<1>{MASK}", text)
+        if shape.search(text):  # far quicker than a `sub` that finds nothing
+            text = shape.sub(rf"\g<1>{MASK}", text)
     return text
 
 

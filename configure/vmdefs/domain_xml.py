@@ -16,7 +16,7 @@ _SCSI_MODELS = {"lsilogic": "lsi", "lsisas1068": "lsi", "lsisas1078": "megasas",
 
 
 def read_domain(path: Path, text: str) -> Definition:
-    root = parse(path, text)
+    root = _final_document(path, text)
     # libvirt's status files and snapshots wrap the domain.
     domain = root if root.tag == "domain" else root.find("domain")
     if domain is None or domain.find("os") is None:
@@ -28,6 +28,17 @@ def read_domain(path: Path, text: str) -> Definition:
     arguments = domain.findall(f"{_QEMU}commandline/{_QEMU}arg")
     qemu_args.apply(found, [each.get("value", "") for each in arguments], line_of(*arguments[:1]))
     return found.done()
+
+
+def _final_document(path: Path, text: str) -> Element:
+    """`virt-install --print-xml` prints a domain for the installation, and then the one that stays."""
+    if not (end := re.search(r"</domain>(?=\s*<domain[\s>])", text)):
+        return parse(path, text)
+    first = parse(path, text[: end.end()])
+    last = parse(path, "\n" * text.count("\n", 0, end.end()) + text[end.end() :])
+    if _text(first, "name") != _text(last, "name"):
+        raise not_a_definition(path, "The file holds more than one VM.", line_of(last))
+    return last
 
 
 def _text(parent: Element, path: str) -> str:

@@ -14,7 +14,7 @@ _JUDGED = re.compile(
     r"arch|args|agent|bios|boot|bootdisk|cores|cpu|efidisk0|machine|memory|scsihw|smp|sockets|vcpus"
     rf"|net\d+|{_DRIVE.pattern}"
 )
-_OTHER_USUAL = {"name", "ostype", "smbios1", "vmgenid", "meta", "numa"}
+_OTHER_USUAL = {"name", "ostype", "smbios1", "vmgenid", "meta", "numa", "vga", "onboot", "balloon", "hotplug"}
 _BUSES = ["ide", "scsi", "virtio", "sata"]  # the order in which Proxmox looks for a first disk
 _SCSI_MODELS = {"virtio-scsi-pci": "virtio-scsi", "virtio-scsi-single": "virtio-scsi", "lsi53c810": "lsi"}
 _NIC_MODEL = re.compile(r"virtio|e1000.*|i825\w+|ne2k_\w+|pcnet|rtl8139|vmxnet3")

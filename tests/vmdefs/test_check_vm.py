@@ -215,6 +215,12 @@ def test_a_profile_file_replaces_the_bundled_one(save):
     assert (untracked.code, untracked.json["findings"][0]["found"]) == (0, "unknown")
 
 
+def test_of_virt_installs_two_stages_the_last_counts(save):
+    found = vmdefs.read(save(DOMAIN + DOMAIN.replace("<vcpu>2", "<vcpu>6")))
+    assert (found.facts.vcpus, found.lines["vcpus"]) == (6, 18)
+    assert "more than one VM" in check(save(DOMAIN + DOMAIN.replace("kcp1", "kcp2"))).errors[0]["message"]
+
+
 LAUGHS = "".join(f"<!ENTITY e{n + 1} '{f'&e{n};' * 10}'>" for n in range(12))
 
 
