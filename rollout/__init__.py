@@ -1,1 +1,1 @@
-"""Rolling upgrades of the OIM pair and of compute Scalable Units."""
+"""Gated, resumable upgrades and rollbacks for the OIM pair and for compute Scalable Units."""

@@ -37,3 +37,6 @@ proxmox-server: qualify.proxmox.server:Server
 replay-differences: qualify.replay:Differences
 
 # rollout
+rollout-settings: rollout.settings:Settings
+rollout-topology: rollout.topology:TopologyFile
+update-manifest: rollout.manifest:Manifest

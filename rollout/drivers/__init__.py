@@ -1,0 +1,1 @@
+"""Carry out the machines' steps on real hosts. Ansible makes every change."""

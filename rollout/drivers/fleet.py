@@ -1,0 +1,100 @@
+"""Carry out the compute machine's steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...core.findings import raise_on_errors
+from ..machines import compute
+from ..machines.common import Problem
+from ..machines.compute import Compute, Outcome, Rules
+from ..plan import Member
+from .ansible import Host
+from .gates import Gates
+from .site import MEND, failed_checks, wrong_versions
+
+
+@dataclass(frozen=True)
+class Fleet:
+    gates: Gates
+    rules: Rules
+
+    def act(self, state: Compute) -> Outcome:
+        slurm = self.gates.slurm
+        everyone = self.gates.units[state.unit] if state.unit else []
+        members = [member for member in everyone if member.hostname not in state.left_out]
+        nodes = [member.hostname for member in members]
+        left_out = [member.hostname for member in everyone if member.hostname in state.left_out]
+        match state.step:
+            case "gate" | "recheck":
+                return self.gates.readiness(state, members)
+            case "drain":
+                return Outcome(idle=slurm.drain(nodes, left_out))
+            case "wait":
+                return Outcome(slurm.wait(nodes))
+            case "update":
+                return self._update(state, members, everyone)
+            case "reboot":
+                batch = set(compute.batch(state, self.rules))
+                return Outcome(
+                    self.gates.booter.reboot(
+                        [each for each in members if each.hostname in batch], state.to_reboot
+                    )
+                )
+            case "validate":
+                return Outcome(self._validate(state, members))
+            case "test":
+                return Outcome(slurm.test(nodes))
+            case "release":
+                slurm.release(nodes, left_out)
+                return Outcome()
+            case "finish":
+                return Outcome(self.gates.finished_work(state))
+
+    def _update(self, state: Compute, members: Sequence[Member], everyone: Sequence[Member]) -> Outcome:
+        site, booter, keep = self.gates.site, self.gates.booter, self.gates.keep
+        booted = booter.among(members)
+        installs = {
+            (each.hostname, each.address): self.gates.change(each)
+            for each in members
+            if not self.gates.change(each).update.boot
+        }
+        # A resumed run may be on another host, or much later, than the gate was.
+        raise_on_errors(keep.verify(installs.values(), only_rollback=state.heading == "source"))
+        # A node that was left out midway must not keep the update's assignment when its SU goes back.
+        assigned = booter.among(everyone) if state.heading == "source" else booted
+        assigned = [each for each in assigned if each.hostname in state.prior]
+        drifted = booter.priors(assigned, state.prior)[1]
+        untouchable = {each.node for each in drifted}
+        problems = booter.assign(
+            [each for each in assigned if each.hostname not in untouchable], state.heading, state.prior
+        )
+        problems = [each for each in (*drifted, *problems) if each.node not in state.left_out]
+        problems += site.install(installs, state.heading, keep)
+        # Read after the assignment, so that any other boot id proves a boot from it.
+        seen = site.inspect([Host(each.hostname, each.address) for each in booted]).results
+        return Outcome(
+            problems,
+            boot_ids={each.hostname: seen.get(each.hostname, {}).get("boot_id", "") for each in booted},
+        )
+
+    def _validate(self, state: Compute, members: Sequence[Member]) -> list[Problem]:
+        site, booter, hosts = self.gates.site, self.gates.booter, []
+        for member in members:
+            group = site.settings.compute.groups.get(member.functional_group)
+            checks = site.checks(site.settings.compute, *filter(None, [group]))
+            checks["services"] += self.gates.change(member).restart
+            packages = list(self.gates.change(member).update.versions)
+            hosts.append(Host(member.hostname, member.address, {**checks, "packages": packages}))
+        played = site.inspect(hosts)
+        problems = played.problems(MEND)
+        for member in (each for each in members if each.hostname in played.results):
+            name, facts = member.hostname, played.results[member.hostname]
+            payload = self.gates.change(member).towards(state.heading)
+            wrong = wrong_versions(facts.get("packages", {}), payload.versions)
+            if payload.boot:
+                wrong += booter.running(member, state.heading, state.prior[name], facts)
+            problems += [
+                *failed_checks(name, facts),
+                *(Problem(message=each, fix=MEND, node=name) for each in wrong),
+            ]
+        return [*problems, *booter.drift(booter.among(members), state.heading, state.prior)]

@@ -1,0 +1,145 @@
+"""Whether an SU may be worked on. Nothing here changes a host."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...core import process
+from ...core.findings import Stage
+from ...inventory import roles
+from ..artifacts import Keep
+from ..machines.common import Problem, problems_of
+from ..machines.compute import Compute, Outcome
+from ..manifest import Change, Manifest
+from ..plan import Member, Units, differences, make_plan
+from ..values import fold
+from . import openchami
+from .ansible import Host, Played
+from .boot import Booter
+from .site import Site, failed_checks, wrong_versions
+from .slurm import Slurm, describe
+
+SERVERS = ("slurmctld", "kubelet")
+SURVEYED_AT_ONCE = 500
+_GET_PAST = "Mend it, or go on without it: --exclude NODE leaves it drained."
+
+
+@dataclass(frozen=True)
+class Gates:
+    site: Site
+    manifest: Manifest
+    keep: Keep
+    units: Units
+    slurm: Slurm
+    booter: Booter
+
+    def change(self, member: Member) -> Change:
+        return self.manifest.change(str(member.entry))
+
+    def readiness(self, state: Compute, members: Sequence[Member], *, keep: bool = True) -> Outcome:
+        """The gate, and again as the last check, when the nodes must be drained and idle too."""
+        forward = state.heading == "target"
+        changes = [self.change(member) for member in {each.entry: each for each in members}.values()]
+        problems = [
+            *self.site.omnia_locks(),
+            *self.site.endpoint_problems(),
+            *self._site_checks(state, members),
+        ]
+        problems += problems_of(self.keep.verify(changes, only_rollback=not forward, keep=keep))
+        if forward:
+            problems += [*self.finished_work(state), *self.disagreements(members)]
+        priors, unsupported = self.booter.priors(self.booter.among(members), state.prior)
+        asked = [self._asked(member, storage=forward) for member in members]
+        slurm, played = self.slurm.look([member.hostname for member in members], asked)
+        problems += [*unsupported, *self._nodes(members, played)]
+        return Outcome([*problems, *_workloads(members, slurm, idle=state.step == "recheck")], prior=priors)
+
+    def survey(self, members: Sequence[Member]) -> list[Problem]:
+        """Every node, before the first change. One that does not answer is a matter for its own SU's gate."""
+        problems = [*self.disagreements(members), *self.booter.priors(self.booter.among(members), {})[1]]
+        for start in range(0, len(members), SURVEYED_AT_ONCE):
+            some = members[start : start + SURVEYED_AT_ONCE]
+            found = self._nodes(some, self.site.inspect([self._asked(each, storage=False) for each in some]))
+            problems += [each for each in found if each.stage is not Stage.ROLLOUT]
+        return problems
+
+    def finished_work(self, state: Compute) -> list[Problem]:
+        """Whether the plan still holds, and the finished SUs are still assigned what they were given."""
+        if changes := differences(self.units, make_plan(self.site.settings, self.manifest).units):
+            message = f"The topology has changed since the rollout was planned ({'; '.join(changes)})."
+            return [Problem(message=message, fix="Undo the change, or resume with --refresh-topology.")]
+        done = [
+            member for name in state.named("done") if name not in state.queue for member in self.units[name]
+        ]
+        return self.booter.drift(
+            [each for each in done if each.hostname not in state.left_out], "target", state.prior
+        )
+
+    def disagreements(self, members: Sequence[Member]) -> list[Problem]:
+        return openchami.disagreements(members, self.site.settings.openchami)
+
+    def _site_checks(self, state: Compute, members: Sequence[Member]) -> Iterator[Problem]:
+        env = {
+            "OMNIA_ROLLOUT_UNIT": str(state.unit),
+            "OMNIA_ROLLOUT_NODES": fold(each.hostname for each in members),
+        }
+        for index, command in enumerate(self.site.settings.compute.readiness):
+            seconds = self.site.settings.check_seconds
+            ran = process.run(
+                ["sh"], input=command, stage=Stage.ROLLOUT, timeout=seconds, env=env, check=False
+            )
+            if ran.returncode:
+                said = (ran.stderr or ran.stdout)[-300:]
+                message = f"compute.readiness[{index}] exited with {ran.returncode}: {said}"
+                yield Problem(message=message.strip(), fix="Mend what it names, then resume.")
+
+    def _asked(self, member: Member, *, storage: bool) -> Host:
+        compute = self.site.settings.compute
+        group = compute.groups.get(member.functional_group)
+        mounts = [*compute.mounts, *(group.mounts if group else [])] if storage else []
+        packages = list(self.change(member).update.versions)
+        return Host(
+            member.hostname, member.address, {"packages": packages, "mounts": mounts, "servers": SERVERS}
+        )
+
+    def _nodes(self, members: Sequence[Member], played: Played) -> Iterator[Problem]:
+        yield from played.problems(_GET_PAST)
+        for member in members:
+            if (facts := played.results.get(member.hostname)) is not None:
+                yield from _unfit(member.hostname, self.change(member), facts)
+                yield from failed_checks(member.hostname, facts)
+
+
+def _workloads(members: Sequence[Member], slurm: Mapping[str, Any], *, idle: bool) -> Iterator[Problem]:
+    known = set(slurm["known"])
+    for member in members:
+        if member.hostname not in known and roles.parse(member.functional_group).role == "slurm_node":
+            message = "Slurm has no node of this name, so its jobs cannot be seen."
+            yield Problem(message=message, fix="Make its NodeName its hostname.", node=member.hostname)
+    if idle and slurm["open"]:
+        yield Problem(message=f"Someone has undrained {fold(slurm['open'])}.", fix="Resume to drain them.")
+    if idle and slurm["jobs"]:
+        yield Problem(message=f"Work has started: {describe(slurm['jobs'])}.", fix="Resume to wait for it.")
+
+
+def _unfit(node: str, change: Change, facts: Mapping[str, Any]) -> Iterator[Problem]:
+    def problem(message: str, fix: str, stage: Stage = Stage.ARTIFACT) -> Problem:
+        return Problem(message=message, fix=fix, node=node, stage=stage)
+
+    if servers := facts.get("servers"):
+        fix = "Give it its real functional group, or `skip: true` in the topology file."
+        yield problem(
+            f"It runs {' and '.join(servers)}, so it is never treated as compute.", fix, Stage.INPUT
+        )
+    if change.update.boot:
+        return
+    if facts.get("diskless"):
+        yield problem(
+            "It is diskless: its next reboot would undo a package update.", "Give it a `boot` update."
+        )
+    elif wrong := wrong_versions(
+        facts.get("packages", {}), change.towards("source").versions, change.update.versions
+    ):
+        yield problem(
+            f"Unsupported path: {'; '.join(wrong)}.", "Use a manifest that starts from these versions."
+        )

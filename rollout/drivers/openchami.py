@@ -1,0 +1,178 @@
+"""Read OpenCHAMI's inventory and boot assignments, and word the requests that change an assignment."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+
+from ...core import secrets
+from ...core.findings import Failure, Finding, Stage
+from ...core.text import read_text
+from ..machines.common import Problem
+from ..machines.compute import Assignment
+from ..manifest import Boot
+from ..plan import Member
+from ..settings import OpenChami
+
+OVERRIDE = "omnia-rollout-"  # starts the name of each boot-service configuration that we make
+Request = dict[str, Any]
+_ROOT = re.compile(r"(?<!\S)root=\S*")
+
+
+def assignment(boot: Boot, own: Assignment) -> Assignment:
+    """What a node gets, given its `own` assignment."""
+    params, root = boot.params or own.params, f"root=live:{boot.image.url}"
+    params = _ROOT.sub(lambda _: root, params) if _ROOT.search(params) else f"{root} {params}".strip()
+    return Assignment(kernel=boot.kernel.url, initrd=boot.initrd.url, params=params)
+
+
+def boots(live: Assignment, boot: Boot) -> bool:
+    return assignment(boot, live) == live
+
+
+def by_service(
+    members: Sequence[Member], services: Sequence[OpenChami]
+) -> list[tuple["Service", list[Member]]]:
+    """Each node goes to its own domain's service, and to no other."""
+    served: dict[OpenChami, list[Member]] = defaultdict(list)
+    by_domain = {service.domain: service for service in services}
+    for member in members:
+        if not (service := by_domain.get(member.domain, by_domain.get(None))):
+            message = (
+                f"No OpenCHAMI service is set{f' for the domain {member.domain}' if member.domain else ''}."
+            )
+            raise Failure(Finding(Stage.INPUT, message, "Add one under `openchami`.", field="openchami"))
+        served[service].append(member)
+    return [(Service(settings), theirs) for settings, theirs in served.items()]
+
+
+def disagreements(members: Sequence[Member], services: Sequence[OpenChami]) -> list[Problem]:
+    served = by_service(members, services) if services else []
+    return [problem for service, theirs in served for problem in service.disagreements(theirs)]
+
+
+class Service:
+    def __init__(self, settings: OpenChami) -> None:
+        self.settings = settings
+        self._smd = f"{str(settings.url).rstrip('/')}/hsm/v2"
+        path = "boot/v1/bootparameters" if settings.api == "bss" else "bootconfigurations"
+        self._boot = f"{str(settings.boot_url or settings.url).rstrip('/')}/{path}"
+
+    def disagreements(self, members: Sequence[Member]) -> list[Problem]:
+        """SMD's node ids can move with the mapping file's row order, so nodes are joined on the MAC."""
+        with self._understood():
+            self._get(f"{self._smd}/service/ready")
+            ids = self._components()
+            groups = {
+                group["label"].lower(): set((group.get("members") or {}).get("ids") or [])
+                for group in self._get(f"{self._smd}/groups")
+            }
+        problems = []
+        for member in members:
+            if member.mac not in ids:
+                message = f"OpenCHAMI at {self.settings.url.host} knows no node with its MAC, {member.mac}."
+            elif ids[member.mac] not in groups.get(member.functional_group.lower(), ()):
+                message = (
+                    f"OpenCHAMI does not have it ({ids[member.mac]}) in the group {member.functional_group}."
+                )
+            else:
+                continue
+            fix = "Correct the mapping file or the node's domain, or run Omnia's provisioning again."
+            problems.append(Problem(message=message, fix=fix, node=member.hostname, stage=Stage.INPUT))
+        return problems
+
+    def assignments(self, members: Sequence[Member]) -> dict[str, Assignment]:
+        """By hostname. A node with no assignment by its MAC or id is left out."""
+        with self._understood():
+            live = self._bss() if self.settings.api == "bss" else _winners(self._get(self._boot))
+        return {member.hostname: live[member.mac] for member in members if member.mac in live}
+
+    def changes(self, wanted: Mapping[Member, Assignment]) -> list[Request]:
+        """Requests that name these nodes' MACs, and never a group."""
+        if self.settings.api == "boot-service":
+            with self._understood():
+                return list(self._overrides(wanted))
+        macs: dict[Assignment, list[str | None]] = defaultdict(list)
+        for member, each in wanted.items():
+            macs[each].append(member.mac)
+        return [
+            {"method": "PUT", "url": self._boot, "body": {"macs": macs[each], **each.model_dump()}}
+            for each in macs
+        ]
+
+    def _overrides(self, wanted: Mapping[Member, Assignment]) -> Iterator[Request]:
+        # Its BSS-style PUT rewrites the first configuration that matches, which is the whole group's.
+        configurations = self._get(self._boot)
+        uids = {each["metadata"]["name"]: each["metadata"]["uid"] for each in configurations}
+        omnias = _winners(
+            [each for each in configurations if not each["metadata"]["name"].startswith(OVERRIDE)]
+        )
+        for member, each in wanted.items():
+            name = f"{OVERRIDE}{member.hostname}"
+            body = {
+                "metadata": {"name": name},
+                "spec": {"macs": [member.mac], **each.model_dump(), "priority": 100},
+            }
+            needed = omnias.get(str(member.mac)) != each
+            if name in uids:
+                url = f"{self._boot}/{uids[name]}"
+                yield (
+                    {"method": "PUT", "url": url, "body": body}
+                    if needed
+                    else {"method": "DELETE", "url": url}
+                )
+            elif needed:
+                yield {"method": "POST", "url": self._boot, "body": body}
+
+    def _bss(self) -> dict[str, Assignment]:
+        entries = self._get(self._boot)
+        live = {mac.lower(): _assignment(each) for each in entries for mac in each.get("macs") or []}
+        # On etcd, BSS files a MAC under the node's id.
+        if by_id := {host: _assignment(each) for each in entries for host in each.get("hosts") or []}:
+            return {mac: by_id[id] for mac, id in self._components().items() if id in by_id} | live
+        return live
+
+    def _components(self) -> dict[str, str]:
+        interfaces = self._get(f"{self._smd}/Inventory/EthernetInterfaces")
+        return {each["MACAddress"].lower(): each.get("ComponentID", "") for each in interfaces}
+
+    def _get(self, url: str) -> Any:
+        token = self.settings.token_file and secrets.register(read_text(self.settings.token_file).strip())
+        response = requests.get(
+            url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            verify=str(self.settings.ca) if self.settings.ca else True,
+            timeout=60,
+            allow_redirects=False,
+        )
+        if response.status_code != 200:
+            raise OSError(f"{response.request.path_url} gave {response.status_code} {response.reason}")
+        return response.json() or []  # Go writes an empty list as null
+
+    @contextmanager
+    def _understood(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            message = f"OpenCHAMI at {self.settings.url.host} gave no usable answer: {error}."
+            fix = "Check the service, and `url`, `api`, `ca` and the token under `openchami`. Tokens expire."
+            raise Failure(Finding(Stage.ROLLOUT, secrets.redact(message), fix, field="openchami")) from None
+
+
+def _winners(configurations: Sequence[Mapping[str, Any]]) -> dict[str, Assignment]:
+    """Among configurations that list a MAC, boot-service takes the highest priority, then the first name."""
+    ranked = sorted(
+        configurations, key=lambda each: (-each["spec"].get("priority", 0), each["metadata"]["name"])
+    )
+    return {
+        mac.lower(): _assignment(each["spec"])
+        for each in reversed(ranked)
+        for mac in each["spec"].get("macs") or []
+    }
+
+
+def _assignment(entry: Mapping[str, Any]) -> Assignment:
+    return Assignment(**{key: entry.get(key) or "" for key in ("kernel", "initrd", "params")})

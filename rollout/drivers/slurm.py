@@ -1,0 +1,86 @@
+"""Slurm, through one call to its controller for each step of an SU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core import events
+from ...core.findings import Failure, Finding, Stage
+from ...core.wait import Deadline
+from .. import partitions
+from ..machines.common import Problem
+from ..values import fold
+from .ansible import Host, Played
+from .site import Site
+
+ROLE = "omnia_rollout_slurm"
+NOTE_SECONDS = 120
+_FIX = "Check slurmctld, and `slurm.host` in the settings."
+
+
+class Slurm:
+    def __init__(self, site: Site, host: str | None, rollout_id: str = "") -> None:
+        if not host:
+            fix = "Add a slurm_control_node to the mapping file, or set `slurm.host`."
+            raise Failure(Finding(Stage.INPUT, "No Slurm controller is known.", fix, field="slurm.host"))
+        self._site, self._host = site, host
+        # A drain with this reason is ours to undo. Any other belongs to someone else.
+        self._mark = f"omnia-rollout-{rollout_id}"
+
+    def partitions(self) -> partitions.Partitions:
+        ran = self._site.ssh.run(self._host, *partitions.SINFO)
+        if ran.returncode:
+            raise Failure(Finding(Stage.ROLLOUT, f"sinfo on {self._host} failed: {ran.stderr.strip()}", _FIX))
+        return partitions.from_sinfo(ran.stdout)
+
+    def look(self, nodes: Sequence[str], inspected: Sequence[Host]) -> tuple[dict[str, Any], Played]:
+        """Which nodes Slurm knows (`known`), which are not drained (`open`), and their `jobs`."""
+        host = self._asked("look", nodes)
+        slurm, facts = self._site.inspect_after({ROLE: [host]}, inspected, seconds=300)
+        return slurm.only(host, _FIX), facts
+
+    def drain(self, nodes: Sequence[str], left_out: Sequence[str]) -> bool:
+        """True if the nodes are idle already."""
+        return not self._call("drain", nodes, left_out=left_out)["jobs"]
+
+    def wait(self, nodes: Sequence[str]) -> list[Problem]:
+        policy = self._site.settings.compute
+        deadline, requeue = Deadline(policy.drain_seconds), policy.running_jobs == "requeue"
+        while jobs := self._call("wait", nodes, seconds=min(NOTE_SECONDS, deadline.left), requeue=requeue)[
+            "jobs"
+        ]:
+            if deadline.passed:
+                message = f"After {policy.drain_seconds} s these jobs are still in the way: {describe(jobs)}."
+                fix = "Resume when they have ended. `compute rollback` returns the SU to service instead."
+                return [Problem(message=message, fix=fix)]
+            events.note(f"Waiting for {describe(jobs)}")
+        return []
+
+    def test(self, nodes: Sequence[str]) -> list[Problem]:
+        slurm = self._site.settings.slurm
+        found = self._call(
+            "test", nodes, seconds=slurm.test_seconds, command=slurm.test_job, user=slurm.test_user
+        )
+        if found["untested"]:
+            events.note(
+                f"No test job on {fold(found['untested'])}: drained by someone else, or in no partition."
+            )
+        fix = "Read slurmd's log on the node."
+        return [Problem(message=why, fix=fix, node=node) for node, why in found["failed"].items()]
+
+    def release(self, nodes: Sequence[str], left_out: Sequence[str]) -> None:
+        if kept := self._call("release", nodes, left_out=left_out)["others"]:
+            events.note(f"Still drained, as someone else left them: {fold(kept)}")
+
+    def _call(self, action: str, nodes: Sequence[str], seconds: float = 0, **more: Any) -> dict[str, Any]:
+        host = self._asked(action, nodes, seconds=seconds, **more)
+        return self._site.ansible.one(ROLE, host, seconds=3 * seconds + 300, fix=_FIX)
+
+    def _asked(self, action: str, nodes: Sequence[str], **more: Any) -> Host:
+        return Host(
+            "slurm_controller", self._host, {"action": action, "nodes": nodes, "mark": self._mark, **more}
+        )
+
+
+def describe(jobs: Sequence[dict[str, str]]) -> str:
+    words = ["job {id} of {user} on {nodes} ({state}, {left} left)".format(**job) for job in jobs[:50]]
+    return "; ".join(words) + (f"; and {len(jobs) - 50} more" if jobs[50:] else "")

@@ -1,0 +1,211 @@
+"""Bring the OIM pair to one version, passive first.
+
+`confirm` looks at both hosts and decides what comes next, so one sequence serves the upgrade, and the
+rollback before the switch, after it and after convergence. A host is barred from the active role before it is
+changed, and admitted again only once it has passed validation.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import Field
+
+from ...core.findings import Stage
+from ..manifest import Manifest, Side
+from .common import Problem, State, Status, Stop, refusal
+
+Step = Literal["confirm", "bar", "install", "validate", "admit", "switch", "switch-back", "migrate", "finish"]
+Role = Literal["active", "passive", "unknown"]
+_BY_HAND = "Mend the pair with its HA software until both hosts name the same one as active, then resume."
+
+
+class Oim(State):
+    status: Status = "running"
+    goal: Side = "target"
+    step: Step = "confirm"
+    host: str | None = None  # the one that the step is about
+    active: str | None = None
+    versions: dict[str, str] = Field(default_factory=dict)  # as last seen
+    state_version: str | None = None
+    begun: bool = False  # a host has been barred
+    unsound: list[str] = Field(default_factory=list)  # changed or failed, and not validated since
+    validated: list[str] = Field(default_factory=list)  # at the goal, in this run
+    leaving: str | None = None  # the active host of a switch whose result has not been seen
+    switches: int = 0
+    migration_begun: bool = False
+    failure: Stop | None = None
+
+    @property
+    def subject(self) -> str | None:
+        return self.host if self.step not in ("confirm", "finish") else None
+
+    @property
+    def in_hand(self) -> bool:
+        """Whether a host may be barred, or the two may differ."""
+        return self.status in ("running", "paused")
+
+    @property
+    def stops(self) -> list[Stop]:
+        return [self.failure] if self.failure and self.status == "paused" else []
+
+
+@dataclass(frozen=True)
+class Seen:
+    role: Role
+    version: str | None = None
+    state_version: str | None = None
+    unready: Sequence[Problem] = ()  # its HA software or its view of the shared state
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problems: Sequence[Problem] = ()
+    hosts: Mapping[str, Seen] = field(default_factory=dict)  # this and the rest: from confirm and finish
+    endpoint: Sequence[Problem] = ()
+    gate: Sequence[Problem] = ()  # Omnia's lock and the artifacts
+
+
+def resume(state: Oim) -> Oim:
+    """Time has passed: look again, and validate again."""
+    return state.but(status="running", step="confirm", validated=[], failure=None)
+
+
+def turn(state: Oim, goal: Side, manifest: Manifest) -> Oim:
+    if goal == "source" and state.migration_begun and manifest.irreversible:
+        message = f"The irreversible migration has run, so {manifest.source} cannot read the shared state."
+        raise refusal(
+            message, "Go on with `oim resume`, or restore the state from a backup by hand.", Stage.ROLLOUT
+        )
+    return resume(state).but(goal=goal)
+
+
+def advance(state: Oim, outcome: Outcome, manifest: Manifest) -> Oim:
+    if outcome.problems:
+        return _failed(state, outcome.problems)
+    host = str(state.host)
+    match state.step:
+        case "confirm":
+            return _confirmed(state, outcome, manifest)
+        case "bar":
+            sound = state.versions.get(host) == manifest.version(state.goal) and host not in state.unsound
+            return state.but(step="validate") if sound else _unsound(state).but(step="install")
+        case "install":
+            return state.but(step="validate")
+        case "validate":
+            versions = state.versions | {host: manifest.version(state.goal)}
+            return state.but(step="admit", versions=versions, unsound=_without(state.unsound, host))
+        case "admit":
+            return state.but(step="confirm", validated=[*state.validated, host])
+        case "switch":
+            return state.but(step="confirm")
+        case "migrate":
+            return state.but(step="finish")
+        case "switch-back":
+            return _unsound(state).but(status="paused", step="confirm", active=state.leaving, leaving=None)
+        case "finish":
+            status = "complete" if state.goal == "target" else "rolled-back"
+            return state.but(status=status, state_version=_state_version(outcome) or state.state_version)
+
+
+def _failed(state: Oim, problems: Sequence[Problem]) -> Oim:
+    stop = Stop(step=state.step, subject=state.subject, problems=list(problems))
+    if state.step == "switch":
+        return state.but(step="confirm", failure=stop)  # what happened decides whether to switch back
+    if state.failure:
+        stop = stop.but(problems=[*state.failure.problems, *problems])
+    return (_unsound(state) if state.step == "validate" else state).but(status="paused", failure=stop)
+
+
+def _confirmed(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
+    actives = [name for name, host in seen.hosts.items() if host.role == "active"]
+    unknown = any(host.role == "unknown" for host in seen.hosts.values())
+    if unknown or len(actives) > 1 or not (actives or state.leaving):
+        roles = ", ".join(f"{name} is {host.role}" for name, host in seen.hosts.items())
+        why = [each for host in seen.hosts.values() for each in host.unready]
+        return _failed(state, [Problem(message=f"The roles are unclear: {roles}.", fix=_BY_HAND), *why])
+    state = state.but(
+        active=actives[0] if actives else None,
+        versions={name: host.version for name, host in seen.hosts.items() if host.version},
+        state_version=_state_version(seen),
+    )
+    if state.leaving:
+        if state.active == state.host and not seen.endpoint:
+            state = state.but(switches=state.switches + 1, failure=None)
+        # `validated` is empty after a resume: that switch may never have begun, so it is tried again.
+        elif state.active != state.leaving or state.validated:
+            return _switch_back(state, seen, manifest)
+        state = state.but(leaving=None)
+    if problems := [*seen.gate, *_unsupported(state, seen, manifest)]:
+        return _failed(state, problems)
+    return _decide(state, seen, manifest)
+
+
+def _switch_back(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
+    if not state.failure:
+        problem = Problem(message=f"{state.host} did not take over the service.", fix="Read its logs.")
+        state = state.but(failure=Stop(step="switch", subject=state.host, problems=[problem, *seen.endpoint]))
+    side: Side = "target" if state.versions.get(str(state.leaving)) == manifest.target else "source"
+    # With no host in service the state may be unreadable; only a migration could have changed it.
+    safe = _reads(state, side, manifest) if state.state_version else not manifest.irreversible
+    if safe or state.active == state.leaving:
+        return state.but(step="switch-back")
+    message = f"{state.leaving} cannot take the role back: it may not read the shared state as it now is."
+    return _failed(state, [Problem(message=message, fix=f"Mend {state.host}, then resume.")])
+
+
+def _unsupported(state: Oim, seen: Outcome, manifest: Manifest) -> list[Problem]:
+    problems = []
+    for name, host in seen.hosts.items():
+        if host.version not in (manifest.source, manifest.target) and name not in state.unsound:
+            message = (
+                f"Its version is {host.version or 'unknown'}; this update starts from {manifest.source}."
+            )
+            fix = "Use the manifest for that version, or correct oim.version_command."
+            problems.append(Problem(message=message, fix=fix, node=name, stage=Stage.ARTIFACT))
+    if not _reads(state, state.goal, manifest):
+        version = manifest.version(state.goal)
+        message = (
+            f"Version {version} cannot read the shared state, which is at {state.state_version or 'unknown'}."
+        )
+        fix = "Choose a path that reads it, or correct oim.state_version_command."
+        problems.append(Problem(message=message, fix=fix, stage=Stage.ARTIFACT))
+    return problems
+
+
+def _decide(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
+    active, goal = str(state.active), manifest.version(state.goal)
+    (passive,) = (name for name in seen.hosts if name != active)
+    unready = [each for host in seen.hosts.values() for each in host.unready]
+    if not state.begun and (unready or seen.endpoint):
+        return _failed(state, [*unready, *seen.endpoint])
+    if passive not in state.validated:
+        return state.but(step="bar", host=passive, begun=True)
+    if state.versions.get(active) != goal or active in state.unsound:
+        if blocked := seen.hosts[passive].unready:
+            return _failed(state, blocked)
+        return state.but(step="switch", host=passive, leaving=active, validated=[passive])
+    migration = manifest.migration
+    if state.goal == "target" and migration and migration.command and state.state_version != migration.to:
+        return state.but(step="migrate", host=active, migration_begun=True)
+    return state.but(step="finish")
+
+
+def _state_version(seen: Outcome) -> str | None:
+    active_first = sorted(seen.hosts.values(), key=lambda host: host.role != "active")
+    return next((host.state_version for host in active_first if host.state_version), None)
+
+
+def _reads(state: Oim, side: Side, manifest: Manifest) -> bool:
+    return bool(manifest.state and state.state_version in manifest.state.reads(side))
+
+
+def _unsound(state: Oim) -> Oim:
+    host = str(state.host)
+    return state.but(
+        unsound=[*_without(state.unsound, host), host], validated=_without(state.validated, host)
+    )
+
+
+def _without(hosts: list[str], host: str) -> list[str]:
+    return [each for each in hosts if each != host]

@@ -1,0 +1,4 @@
+- name: Assign what the nodes boot
+  omnia_rollout:
+    program: http
+    request: "{{ rollout }}"

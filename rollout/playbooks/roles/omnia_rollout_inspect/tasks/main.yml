@@ -1,0 +1,4 @@
+- name: Gather facts and run the checks
+  omnia_rollout:
+    program: inspect
+    request: "{{ rollout }}"

@@ -1,0 +1,4 @@
+- name: Pacemaker
+  omnia_rollout:
+    program: pacemaker
+    request: "{{ rollout }}"

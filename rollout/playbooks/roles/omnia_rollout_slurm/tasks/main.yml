@@ -1,0 +1,4 @@
+- name: Slurm
+  omnia_rollout:
+    program: slurm
+    request: "{{ rollout }}"

@@ -1,0 +1,7 @@
+- name: One step of a rollout
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Run the host's role
+      ansible.builtin.include_role:
+        name: "{{ rollout_role }}"

@@ -1,0 +1,67 @@
+"""The kinds of value in a rollout's files, and host ranges."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from pydantic import AfterValidator, BeforeValidator, Field
+
+MAX_NODES = 100_000
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key by which SU2 comes before SU10."""
+    parts = re.split(r"([0-9]+)", name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def expand(ranges: str) -> list[str]:
+    """The names in `n[01-04,07],login1`. Spaces separate names as commas do."""
+    pieces = re.findall(r"(?:\[[^\]]*\]|[^\s,])+", ranges.lower())
+    pieces = ["".join(piece.split()) for piece in pieces]
+    if not pieces or not all(re.fullmatch(r"([a-z0-9._-]|\[[0-9,-]+\])+", piece) for piece in pieces):
+        raise ValueError("write hostnames or ranges, as in node[001-064],login1")
+    if sum(map(_size, pieces)) > MAX_NODES:
+        raise ValueError(f"a range may hold at most {MAX_NODES:,} names")
+    try:
+        return [name for piece in pieces for name in _names(piece)]
+    except NodeSetException as error:
+        raise ValueError(f"not a host range: {error}") from None
+
+
+def fold(names: Iterable[str]) -> str:
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+
+
+def _names(piece: str) -> Iterable[str]:
+    return NodeSet(piece, resolver=RESOLVER_NOGROUP) if "[" in piece else [piece]
+
+
+def _size(piece: str) -> int:
+    def span(part: str) -> int:
+        first, _, last = part.partition("-")
+        return abs(int(last) - int(first)) + 1 if first.isdigit() and last.isdigit() else 1
+
+    return math.prod(sum(map(span, inside.split(","))) for inside in re.findall(r"\[(.*?)\]", piece))
+
+
+def _number_as_text(value: object) -> object:
+    # Not a float: 2.10 would silently become 2.1.
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def _joined(value: object) -> object:
+    listed = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    return ",".join(value) if isinstance(value, list) and listed else value
+
+
+def _checked(ranges: str) -> str:
+    expand(ranges)
+    return ranges
+
+
+Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+~:-]{0,99}$"), BeforeValidator(_number_as_text)]
+Ranges = Annotated[str, BeforeValidator(_joined), AfterValidator(_checked)]
+Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]
