@@ -1,0 +1,15 @@
+.PHONY: test-rollout demo-rollout benchmark-rollout
+ROLLOUT_HOSTS := tests/rollout/hosts
+
+# Real Slurm and Pacemaker on container hosts, and 1,000 runs of each state machine.
+# SLOW=1 adds what does not fit in CI. The hosts mostly wait, so the files run side by side.
+test-rollout: setup
+	$(AS_ROOT) $(BIN)/pytest tests/rollout -m 'rollout$(if $(SLOW),, and not slow)' -n 3 --dist loadfile \
+		-rsP --show-capture=stdout $(PYTEST_FLAGS)
+
+# The main two scenarios, one after the other, with each command and its output on the screen.
+demo-rollout: setup
+	$(AS_ROOT) $(BIN)/pytest $(ROLLOUT_HOSTS) -m 'rollout and not slow' -s -q
+
+benchmark-rollout: setup
+	$(BIN)/python benchmarks/rollout_plan.py

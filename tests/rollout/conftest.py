@@ -1,0 +1,65 @@
+import pytest
+from omnia_guest.core import documents
+from omnia_guest.evidence import keys
+
+from tests.support import run_cli
+
+HEADER = "FUNCTIONAL_GROUP_NAME,GROUP_NAME,HOSTNAME,ADMIN_MAC,ADMIN_IP\n"
+ROWS = [
+    ("slurm_control_node_x86_64", "SU1", "ctl"),
+    ("slurm_node_x86_64", "SU10", "n10"),
+    ("slurm_node_x86_64", "SU2", "n11"),
+    ("slurm_node_x86_64", "SU2", "n3"),
+    ("login_node_x86_64", "SU1", "login1"),
+    ("slurm_node_x86_64", "SU1", "n1"),
+    ("service_kube_node_x86_64", "SU3", "kube1"),
+]
+
+
+class Desk:
+    """An operator's folder, with no host behind it."""
+
+    rows = ROWS
+
+    def __init__(self, folder):
+        self.folder = folder
+        keys.generate(folder / "release.key")
+        self.mapping(ROWS)
+        for version in ("1", "2"):
+            (folder / f"agent_{version}.deb").write_text(f"agent {version}")
+        self.write("rollout.yml", {"mapping": "mapping.csv", "key": "release.pub", "state": "state"})
+
+    def mapping(self, rows):
+        lines = [
+            f"{group},{unit},{name},52:54:00:00:{n >> 8:02x}:{n & 255:02x},127.0.{n >> 8}.{n & 255}\n"
+            for n, (group, unit, name) in enumerate(rows, 2)
+        ]
+        (self.folder / "mapping.csv").write_text(HEADER + "".join(lines))
+
+    def write(self, name, value):
+        (self.folder / name).write_text(value if isinstance(value, str) else documents.dump_yaml(value))
+
+    def change(self):
+        def side(version):
+            return {"packages": [{"name": "agent", "version": version, "file": f"agent_{version}.deb"}]}
+
+        return {"update": side("2"), "rollback": side("1")}
+
+    def sign(self, **changes):
+        manifest = {
+            "name": "winter",
+            "source": "1",
+            "target": "2",
+            "groups": {"slurm_node_x86_64": self.change()},
+        }
+        self.write("update.yml", manifest | changes)
+        return self.run("sign update.yml --key release.key")
+
+    def run(self, words):
+        return run_cli("rollout", *words.split(), "--json")
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Desk(tmp_path)

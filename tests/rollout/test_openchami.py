@@ -1,0 +1,165 @@
+"""The OpenCHAMI client against the stand-in, and the stand-in against the published APIs."""
+
+import os
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+from omnia_guest.core.findings import Failure
+from omnia_guest.rollout.drivers.boot import Booter
+from omnia_guest.rollout.drivers.openchami import Service, by_service
+from omnia_guest.rollout.drivers.site import reach
+from omnia_guest.rollout.manifest import Manifest
+from omnia_guest.rollout.plan import Member
+from omnia_guest.rollout.settings import OpenChami, Settings
+from ruamel.yaml import YAML
+
+from tests.rollout.openchami import TOKEN, StandIn
+from tests.rollout.pki import certificates
+
+OLD = {
+    "kernel": "http://b/old/kernel",
+    "initrd": "http://b/old/initrd",
+    "params": "ro root=live:http://b/old/image x={{y}}",
+}
+NEW = {key: value.replace("old", "new") for key, value in OLD.items()}
+MEMBERS = [
+    Member(
+        hostname=f"n{index}",
+        address="127.0.0.1",
+        mac=f"52:54:00:00:00:0{index}",
+        functional_group="gpu",
+        entry="groups.gpu",
+    )
+    for index in range(3)
+]
+SIDES = {
+    side: {"boot": {part: f"http://b/{age}/{part}" for part in ("kernel", "initrd", "image")}}
+    for side, age in [("update", "new"), ("rollback", "old")]
+}
+MANIFEST = Manifest(name="x", source="1", target="2", groups={"gpu": SIDES})
+PUBLISHED = os.environ.get("OMNIA_GUEST_TEST_OPENCHAMI")
+
+
+@pytest.fixture(params=["bss", "boot-service"])
+def service(request, tmp_path):
+    certificates(tmp_path, "127.0.0.1")
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n")
+    with StandIn(request.param).serving("127.0.0.1", tmp_path) as stand_in:
+        stand_in.provision("gpu", [member.mac for member in MEMBERS], OLD)
+        yield (
+            stand_in,
+            OpenChami(
+                url=stand_in.url, api=request.param, ca=tmp_path / "ca.crt", token_file=tmp_path / "token"
+            ),
+        )
+
+
+def there_and_back(stand_in, settings):
+    with reach(Settings(openchami=[settings])) as site:
+        booter = Booter(site, MANIFEST)
+        priors, problems = booter.priors(MEMBERS[:2], {})
+        assert [*problems, *booter.assign(MEMBERS[:2], "target", priors)] == []
+        assert [stand_in.boots(member.mac) for member in MEMBERS] == [NEW, NEW, OLD]
+        assert booter.assign(MEMBERS[:2], "source", priors) == []
+        assert [stand_in.boots(member.mac) for member in MEMBERS] == [OLD] * 3
+
+
+@pytest.mark.rollout
+def test_assignments_reach_only_the_named_nodes_and_leave_nothing_behind(service):
+    there_and_back(*service)
+    assert list(service[0].configurations) == ["gpu"]
+
+
+def test_drift_an_unsupported_path_and_a_disagreeing_inventory(service):
+    stand_in, settings = service
+    with reach(Settings(openchami=[settings])) as site:
+        booter = Booter(site, MANIFEST)
+        priors, _ = booter.priors(MEMBERS, {})
+        stand_in.provision("gpu", [member.mac for member in MEMBERS], OLD | {"kernel": "http://b/other"})
+        assert "drifted" in booter.priors(MEMBERS, priors)[1][0].message
+        assert "Unsupported path" in booter.priors(MEMBERS, {})[1][0].message
+        stand_in.provision("gpu", [member.mac for member in MEMBERS], OLD | {"params": "s=http://a:secret@b"})
+        assert "credential" in booter.priors(MEMBERS, {})[1][0].message
+    stand_in.nodes[MEMBERS[0].mac] = "login"
+    del stand_in.nodes[MEMBERS[1].mac]
+    assert [each.node for each in Service(settings).disagreements(MEMBERS)] == ["n0", "n1"]
+
+
+@pytest.mark.parametrize(("lacking", "words"), [("token_file", "401"), ("ca", "certificate verify failed")])
+def test_a_missing_token_or_ca_is_named(service, lacking, words):
+    with pytest.raises(Failure, match=words):
+        Service(service[1].model_copy(update={lacking: None})).assignments(MEMBERS)
+
+
+def test_each_node_goes_to_its_own_domains_service():
+    east, west = (OpenChami(url=f"https://{name}", domain=name) for name in ("east", "west"))
+    members = [
+        member.model_copy(update={"domain": domain})
+        for member, domain in zip(MEMBERS, ["west", "east", "north"], strict=True)
+    ]
+    assert [(service.settings, theirs) for service, theirs in by_service(members[:2], [east, west])] == [
+        (west, members[:1]),
+        (east, members[1:2]),
+    ]
+    with pytest.raises(Failure, match="domain north"):
+        by_service(members, [east, west])
+
+
+@pytest.mark.slow
+@pytest.mark.rollout
+@pytest.mark.skipif(
+    not PUBLISHED, reason="OMNIA_GUEST_TEST_OPENCHAMI names no folder with smd, bss and boot-service"
+)
+def test_every_exchange_fits_the_published_api(service):
+    stand_in, settings = service
+    there_and_back(stand_in, settings)
+    assert Service(settings).disagreements(MEMBERS) == []
+    yaml = YAML(typ="safe")
+    yaml.allow_duplicate_keys = True
+    smd, bss = (
+        yaml.load(Path(PUBLISHED, name)) for name in ("smd/api/swagger_v2.yaml", "bss/api/swagger.yaml")
+    )
+    for method, path, body, status, answer in stand_in.exchanges:
+        if path.startswith("/bootconfigurations"):
+            fits_boot_service(method, path, body, status)
+            continue
+        api = smd if path.startswith(smd["basePath"]) else bss
+        operation = api["paths"][path.removeprefix(smd["basePath"])][method.lower()]
+        response = {str(code): each for code, each in operation["responses"].items()}[str(status)]
+        sent = next(
+            (each["schema"] for each in operation.get("parameters", []) if each.get("in") == "body"), None
+        )
+        for value, schema in [(body, sent), (answer, response.get("schema"))]:
+            if value is not None:
+                jsonschema.Draft4Validator(closed({**schema, "definitions": api["definitions"]})).validate(
+                    value
+                )
+
+
+def closed(schema):
+    """Swagger allows unknown fields, which would let a misspelt one pass."""
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: closed(value) for key, value in schema.items()}
+    return inner | {"additionalProperties": False} if "properties" in schema else inner
+
+
+def fits_boot_service(method, path, body, status):
+    """boot-service generates its OpenAPI document when it runs, so its source is read instead."""
+    root = Path(PUBLISHED, "boot-service")
+    route = f"`{method} /resource{'/{uid}' if path.count('/') > 1 else ''}`"
+    assert route in (root / "docs/API.md").read_text()
+    verb = {"GET": "Get", "POST": "Create", "PUT": "Update", "DELETE": "Delete"}[method]
+    handlers = (root / "cmd/server/bootconfiguration_handlers_generated.go").read_text()
+    said = re.search(
+        rf"func {verb}BootConfigurations?\(.*?respondJSON\(w, http\.Status(\w+)", handlers, re.DOTALL
+    )[1]
+    assert {"OK": 200, "Created": 201}[said] == status
+    fields = set(
+        re.findall(
+            r'json:"(\w+)', (root / "apis/boot.openchami.io/v1/bootconfiguration_types.go").read_text()
+        )
+    )
+    assert not body or {*body, *body["spec"]} <= fields
