@@ -1,11 +1,12 @@
 """The provider against the stand-in, in this process."""
 
+import subprocess
 from contextlib import contextmanager
 
 import pytest
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import verify
+from omnia_guest.evidence import keys, verify
 from omnia_guest.evidence.trust import Trust
 from omnia_guest.profiles import catalog
 from omnia_guest.qualify import hardware, labs, session, suites
@@ -22,12 +23,23 @@ from tests.platforms.pve_http import SECRET, Hangup, Refusal
 
 both_versions = pytest.mark.parametrize("pve", pve_schema.VERSIONS, indirect=True)
 FULL = run.adapt(suites.suite("full"))[0]
+GUESTS = [guest for scenario in FULL for guest in scenario.guests]
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    signer = keys.development_signer(folder / "release.key")
+    made = verify.verify_candidate(
+        support.make_candidate(folder / "candidate", signer), Trust.of_key(signer.public)
+    )
+    subprocess.run(["zstd", "-qfo", made.raw], input=b"a raw disk", check=True)
+    return made
 
 
 @pytest.fixture
-def lab(server_file, candidate, signer, tmp_path, monkeypatch):
+def lab(server_file, release, tmp_path, monkeypatch):
     """A lab with these guests. It yields a function that starts the one of that number."""
-    release = verify.verify_candidate(candidate, Trust.of_key(signer.public))
     files.write(tmp_path / "seed.iso", "a seed")
 
     @contextmanager
@@ -54,11 +66,6 @@ def lab(server_file, candidate, signer, tmp_path, monkeypatch):
     return opened
 
 
-def every_guest():
-    """The test candidate's raw disk is no zstd file."""
-    return [guest.but(disk_format="qcow2") for scenario in FULL for guest in scenario.guests]
-
-
 def test_the_full_suite_still_covers_the_profile():
     assert not hardware.untested(catalog.profile(), [guest for each in FULL for guest in each.covers])
 
@@ -67,7 +74,7 @@ def test_the_full_suite_still_covers_the_profile():
 def test_every_request_and_reply_meets_the_real_schema(lab, pve):
     if not pve.schema:
         pytest.skip(pve_schema.ABSENT)
-    guests = [*every_guest(), Hardware(firmware="bios", nic_model="e1000", seed_bus="ide", guest_agent=True)]
+    guests = [*GUESTS, Hardware(firmware="bios", nic_model="e1000", seed_bus="ide", guest_agent=True)]
     with lab(*guests, vlan=7) as start:
         for number in range(len(guests)):
             with start(number) as machine:
@@ -101,8 +108,8 @@ def test_the_schema_check_can_fail(pve, wrong):
 
 
 @both_versions
-def test_a_guest_gets_the_unchanged_disk_and_its_seed_and_leaves_nothing(lab, pve, candidate):
-    (disk,) = candidate.glob("*.qcow2")
+def test_a_guest_gets_the_unchanged_disk_and_its_seed_and_leaves_nothing(lab, pve, release):
+    disk = release.qcow2
     with lab(Hardware(secure_boot=True, disk_controller="virtio-scsi")) as start:
         with start() as machine:
             assert sorted(pve.volumes.values()) == [b"a seed", disk.read_bytes()]
@@ -115,14 +122,24 @@ def test_a_guest_gets_the_unchanged_disk_and_its_seed_and_leaves_nothing(lab, pv
     assert (pve.volumes, labs.existing()) == ({}, [])
 
 
-def test_check_vm_reads_back_the_declared_hardware(lab):
-    keys = {"firmware", "secure_boot", "machine", "disk_controller", "vcpus", "memory_mib", "guest_agent"}
-    with lab(*every_guest()) as start:
-        for number, declared in enumerate(every_guest()):
+def test_a_raw_disk_is_unpacked_and_a_seed_for_virtio_blk_goes_in_as_a_disk(lab, pve):
+    with lab(Hardware(disk_format="raw", seed_bus="virtio-blk")) as start, start():
+        assert sorted(pve.volumes.values()) == [b"a raw disk", b"a seed"]
+        assert all(volid.startswith("files:import/") and volid.endswith(".raw") for volid in pve.volumes)
+        assert "cdrom" not in pve.vms[100].config["virtio2"]
+
+
+def test_check_vm_reads_back_the_declared_hardware_and_what_is_wrong_with_it(lab):
+    same = {"firmware", "secure_boot", "machine", "disk_controller", "vcpus", "memory_mib", "guest_agent"}
+    broken = [set(each.wrong) - {"datasource"} for each in FULL for _ in each.guests]
+    with lab(*GUESTS) as start:
+        for number, declared in enumerate(GUESTS):
             with start(number) as machine:
-                (vm,) = support.run_cli("guest", "check-vm", machine.definition, "--json").json["vms"]
-            assert {key: vm["facts"][key] for key in keys} == declared.model_dump(include=keys)
-            assert vm["facts"]["nic_models"] == [declared.nic_model]
+                ran = support.run_cli("guest", "check-vm", machine.definition, "--json")
+            facts = ran.json["vms"][0]["facts"]
+            assert {key: facts[key] for key in same} == declared.model_dump(include=same)
+            assert facts["nic_models"] == [declared.nic_model]
+            assert {each["field"] for each in ran.errors} == broken[number]
 
 
 def test_the_machine_shows_disturbances_links_and_the_agent(lab, pve):
@@ -199,7 +216,7 @@ def test_all_that_is_wrong_with_the_token_is_said_at_once(lab, pve):
 @pytest.mark.parametrize(
     ("method", "ending"), [("POST", "/upload"), ("POST", "/qemu"), ("PUT", "/resize"), ("POST", "/start")]
 )
-@pytest.mark.parametrize("how", ["refused", "task fails", "reply lost"])
+@pytest.mark.parametrize("how", [pytest.param("refused", marks=pytest.mark.slow), "task fails", "reply lost"])
 def test_a_failure_at_any_step_removes_ours_and_keeps_theirs(lab, pve, method, ending, how):
     def lose_the_reply(usual):
         pve.tasks[usual()].work()
