@@ -1,13 +1,19 @@
+import ctypes
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-from omnia_guest.core import documents, files
+from omnia_guest.core import documents, files, process
+from omnia_guest.core.findings import Stage
 from omnia_guest.evidence import keys
 from omnia_guest.qualify.proxmox import api, server
 
 from tests import support
 from tests.platforms import pve_http
 from tests.platforms.pve import NODE, POOL, Pve
+
+CLONE_NEWNET = 0x40000000
 
 
 @pytest.fixture(autouse=True)
@@ -50,3 +56,18 @@ def signer(tmp_path):
 @pytest.fixture
 def candidate(tmp_path, signer):
     return support.make_candidate(tmp_path / "candidate", signer)
+
+
+@pytest.fixture
+def own_network():
+    """This thread, and all that it starts, gets a network namespace with only loopback."""
+    if os.geteuid() != 0:
+        pytest.skip("a network namespace needs root")
+    libc = ctypes.CDLL(None)
+    with Path("/proc/thread-self/ns/net").open() as before:
+        assert libc.unshare(CLONE_NEWNET) == 0
+        try:
+            process.run(["ip", "link", "set", "lo", "up"], stage=Stage.PROVIDER, timeout=60)
+            yield
+        finally:
+            assert libc.setns(before.fileno(), CLONE_NEWNET) == 0

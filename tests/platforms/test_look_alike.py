@@ -1,12 +1,16 @@
+import socket
+
+from omnia_guest.core import wait
 from omnia_guest.profiles import platforms
 from omnia_guest.qualify import look_alike, site, suites
 from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.libvirt import network
+from omnia_guest.qualify.libvirt import dhcp, network
 from omnia_guest.qualify.plan import Plan
 
 from tests.seed.test_configdrive import opened
 
 AHV = look_alike.scenario_of(platforms.load("nutanix-ahv"))
+ROUTER, DNS, HOSTNAME = 3, 6, 12  # DHCP options
 
 
 def test_the_labs_usual_guest_is_the_one_advised_for_libvirt():
@@ -27,3 +31,37 @@ def test_ahv_gets_its_own_profile_dhcp_and_a_drive_without_metadata(tmp_path):
     label, found = opened(guest.seed.read_bytes())
     assert (made.profile, made.network.dhcp) == ("portable-x86-64-configdrive", True)
     assert (label, list(found)) == ("config-2", ["user_data"])
+
+
+def test_dhcp_offers_the_node_its_address_and_hostname_and_no_way_out(own_network, tmp_path):
+    with (
+        network.bridged(0, AHV) as segment,
+        dhcp.served(segment, tmp_path / "dhcp.txt"),
+        socket.socket(type=socket.SOCK_DGRAM) as client,
+    ):
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, segment.name.encode())
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        client.bind(("", 68))
+        client.settimeout(60)
+        (node,) = segment.nodes
+        for mac in ("52:54:00:00:00:99", node.mac):
+            client.sendto(discover(mac), ("255.255.255.255", 67))
+        offer = client.recv(2048)
+        assert wait.until(lambda: "00:99 no address" in (tmp_path / "dhcp.txt").read_text(), timeout=60)
+    options, rest = {}, offer[240:]
+    while rest[0] != 255:
+        options[rest[0]], rest = rest[2 : 2 + rest[1]], rest[2 + rest[1] :]
+    assert (offer[16:20], options[HOSTNAME]) == (node.address.packed, b"kcp1")
+    assert not {ROUTER, DNS} & options.keys()
+
+
+def discover(mac):
+    """A DHCPDISCOVER of RFC 2131, which asks for its reply by broadcast."""
+    head = (
+        bytes([1, 1, 6, 0])
+        + b"test"
+        + bytes([0, 0, 128, 0])
+        + bytes(16)
+        + bytes.fromhex(mac.replace(":", ""))
+    )
+    return head.ljust(236, b"\0") + bytes([99, 130, 83, 99, 53, 1, 1, 55, 3, ROUTER, DNS, HOSTNAME, 255])
