@@ -38,7 +38,8 @@ def test_a_disk_that_does_not_boot_gets_a_signed_failed_record(blank, signer, tm
     assert "JA-6312" in libvirt.statements[0]
     home = blank / "records" / libvirt.name
     kept = {"record.json", "junit.xml", "quick-kcp1.xml", "quick-kcp1.log", "quick-kcp1.png"}
-    assert {path.name for path in home.iterdir()} == kept
+    (link,) = home.glob("qualify.*.link")
+    assert {path.name for path in home.iterdir()} == {*kept, link.name}
     assert (home / "quick-kcp1.png").read_bytes().startswith(b"\x89PNG")
     assert (files.sha256(disk), disk.stat().st_uid) == before
     assert labs.existing() == []
