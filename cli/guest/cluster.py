@@ -38,6 +38,7 @@ def on_guests(
         "candidate": opened.admitted.candidate,
         "lab_adjustments": run.site.lab_adjustments,
         "dry_run": run.options.dry_run,
+        "left_alone": [row.hostname for row in opened.left_alone],
     }
     return run, Result(about | run.report.to_json(), findings)
 
@@ -65,6 +66,8 @@ def _with_states(run: "Run", result: Result, verdict: str) -> Result:
         idle = [worker["name"] for worker in workers if not worker["ready"]]
         others = f"; not Ready: {', '.join(idle[:20])}{' ...' if idle[20:] else ''}" if idle else ""
         show.append(f"Workers: {len(workers) - len(idle)} of {len(workers)} Ready{others}.")
+    if others_count := len(result.data.get("left_alone", ())):
+        show.append(f"Left alone: {others_count:,} of other groups; `omnia-guest inventory` lists them.")
     if addons := run.report.more.get("addons"):
         show.append(Table(["add-on", "state"], [[each["file"], each["state"]] for each in addons]))
     return Result(result.data, result.findings, show if _failed(result.findings) else [*show, verdict])

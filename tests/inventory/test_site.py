@@ -1,5 +1,7 @@
+import re
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -194,6 +196,14 @@ def test_an_empty_site_is_an_error_and_one_without_a_vip_a_warning(tmp_path):
     assert run_cli("guest", "inventory").code == 2
     ran = run_cli("guest", "inventory", "--control-plane", "kcp1,192.0.2.11", "--json")
     assert (ran.code, [each["field"] for each in ran.json["findings"]]) == (0, ["cluster.vip"])
+
+
+def test_the_documented_site_opens(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/site.md").read_text()
+    (tmp_path / "site.yml").write_text(re.findall(r"(?s)```yaml\n(.*?)```", page)[1])
+    loaded = complete(SiteFlags().read(), Needs((3,), macs=True, prefix=True, cni=True))
+    assert (loaded.site.nodes[2].mac, loaded.warnings) == ("52:54:00:00:02:13", [])
+    assert [key for key in KEYS.values() if f"`{key}`" not in page] == []
 
 
 def test_each_setting_has_a_flag():

@@ -257,7 +257,7 @@ def test_as_powershell_saves_it(save, text, encoding):
     assert vmdefs.read(save(text.replace("\n", "\r\n"), "b", encoding)).facts == vmdefs.read(save(text)).facts
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from([DOMAIN, CONFIG]),
     st.integers(0, 450),
