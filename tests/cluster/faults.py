@@ -40,6 +40,8 @@ def after_each_request(act):
         elif event.kind == "request" and event.path and (step := event.path[-1]) in steps:
             counts[step] += 1
             act(step, counts[step])
+        elif event.kind == "done" and event.message in steps and not counts[event.message]:
+            act(event.message, 1)  # it found nothing left to do
 
     with mock.patch.object(Remote, "_send", sending), events.listening(listen):
         yield
@@ -72,6 +74,12 @@ def killed(site, arguments, wanted):
     return tuple(json.loads(told.read_text())) if code else None
 
 
+def kill_in_each(site, steps, *arguments):
+    """For each step in turn, run the command again and kill it there."""
+    for step in steps:
+        assert killed(site, arguments, lambda *place, step=step: place == (step, 1)), f"{step} never came"
+
+
 def killed_until_done(site, *arguments, wanted=lambda step, number: number == 1):
     """Kill the command once at each wanted request, and run it again each time. Returns those requests."""
     met = []
@@ -96,7 +104,7 @@ def cut_off(site, node, step, *arguments, **options):
 
 @contextmanager
 def overheard(path):
-    """Append each request to the guests to `path`, also those of killed children."""
+    """Append each request to the guests to `path`."""
     send = Remote._send
 
     def sending(remote, message):

@@ -1,4 +1,4 @@
-"""One cluster that starts badly on one node and grows, through the faults that a join can meet."""
+"""One cluster that starts on one node and grows to three, by runs that are killed at every step."""
 
 import time
 from dataclasses import replace
@@ -10,6 +10,7 @@ from tests.cluster.nodes import Network
 from tests.cluster.site import IN_CONTAINERS, Site, blamed, paced, states, story
 
 pytestmark = pytest.mark.cluster
+NOW = ("--settle", 0)
 
 
 @pytest.fixture(scope="module")
@@ -19,34 +20,46 @@ def network(tree):
         yield network
 
 
-def test_a_crash_loop_is_quoted_within_a_minute_and_the_mended_run_resumes(network):
-    site, broken = Site(network, network.nodes), {"etcd": {"no-such-flag": "1"}}
-    crashed = site.fails(6, "configure", tuning=replace(IN_CONTAINERS, arguments=broken))
-    born = float(network.nodes[0].sh("stat -c %Y /etc/kubernetes/manifests/etcd.yaml").stdout)
-    assert time.time() - born < 60
+def steps_left(site):
+    return [f"{each['node']}: {each['change']}" for each in site.ok("configure", "--dry-run")["changes"]]
+
+
+def test_a_first_node_survives_a_kill_at_every_step_and_a_crash_loop_is_quoted_within_a_minute(network):
+    (node,) = network.nodes
+    site = Site(network, [node])
+    steps = steps_left(site)
+    split = steps.index("kcp1: write the control plane's manifests")
+    faults.kill_in_each(site, steps[:split], "configure")
+
+    broken = replace(IN_CONTAINERS, arguments={"etcd": {"no-such-flag": "1"}})
+    crashed = site.fails(6, "configure", tuning=broken)
+    assert time.time() - float(node.sh("stat -c %Y /etc/kubernetes/manifests/etcd.yaml").stdout) < 60
     assert blamed(crashed) == {("kcp1", "etcd")}
     assert "flag provided but not defined: -no-such-flag" in crashed.errors[0]["message"]
     assert states(crashed.json, "configuration") == ["partial"]
-    assert states(site.ok("configure", "--settle", 0), "application") == ["ready"]
+
+    faults.kill_in_each(site, steps[split:], "configure")
+    assert states(site.ok("configure", "--wait", 400, *NOW), "application") == ["ready"]
 
 
-def test_one_node_grows_to_three_past_a_stuck_learner_and_a_pulled_cable(network):
+def test_one_node_grows_to_three_past_a_stuck_learner_a_pulled_cable_and_a_kill_at_every_step(network):
     (first,) = network.nodes
-    Site(network, [first]).ok("configure", "--settle", 0)
+    Site(network, [first]).ok("configure", *NOW)
     first.kubectl("create configmap kept --from-literal=since=one")
     second, third = network.add("kcp2", "kcp3", loaded=True)
     site = Site(network, network.nodes)
     first.etcdctl(f"member add ghost --learner --peer-urls https://{third.address}:2380")
 
-    cut = faults.cut_off(site, second, "kcp2: start the kubelet", "configure", tuning=paced(lease=6))
+    cut = faults.cut_off(site, second, "kcp2: copy the cluster's keys", "configure", tuning=paced(lease=8))
     assert cut.code == 5 and blamed(cut) == {("kcp2", "connection")}, story(cut)
-    assert {"node": "kcp1", "change": f"remove the stuck etcd learner at {third.address}"} in cut.json[
-        "changes"
-    ]
+    cleaned = {"node": "kcp1", "change": f"remove the stuck etcd learner at {third.address}"}
+    assert cleaned in cut.json["changes"]
 
-    foreseen = site.ok("configure", "--dry-run")["changes"]
-    report = site.ok("configure", "--settle", 0)
-    assert sorted(map(str, report["changes"])) == sorted(map(str, foreseen))
-    assert states(report, "application") == ["ready"] * 3
+    # The third node's steps are the second's again; the slow tests kill in those too.
+    steps = [step for step in steps_left(site) if step.startswith("kcp2")]
+    assert "kcp2: join etcd" in steps
+    faults.kill_in_each(site, steps, "configure")
+    assert states(site.ok("configure", "--wait", 400, *NOW), "application") == ["ready"] * 3
     assert third.kubectl("get configmap kept -o jsonpath={.data.since}") == "one"
     assert third.kubectl("-n kube-system get deployment coredns -o jsonpath={.spec.replicas}") == "2"
+    assert "bootstrap-token" not in third.kubectl("get secrets -A")

@@ -1,4 +1,4 @@
-"""One cluster of three, built by a run that is killed at every step. Each test leaves it healthy."""
+"""One cluster of three, and all that can be shown on it. Each test leaves it healthy."""
 
 import json
 import os
@@ -40,10 +40,7 @@ def site(tree):
             node.sh(SECOND_NIC)
         site.foreseen = site.ok("configure", "--dry-run")["changes"]
         with faults.overheard(network.folder / "requests.jsonl"):
-            # The third node's steps are the second's again; the slow tests kill in those too.
-            site.kills = faults.killed_until_done(
-                site, "configure", *NOW, wanted=lambda step, number: number == 1 and step[:4] != "kcp3"
-            )
+            site.first_run = site.ok("configure", "--settle", 3)
         yield site
 
 
@@ -86,10 +83,9 @@ def holders(nodes):
     return [node for node in nodes if f" {VIP}/" in node.sh("ip address").stdout]
 
 
-def test_a_run_killed_at_every_step_ends_ready(site):
-    foreseen = {f"{each['node']}: {each['change']}" for each in site.foreseen if each["node"] != "kcp3"}
-    assert foreseen <= {step for step, _ in site.kills}
-    report = site.ok("status", "--wait", 120, "--settle", 3)
+def test_three_nodes_become_ready_by_the_changes_that_the_dry_run_listed(site):
+    report = site.first_run
+    assert sorted(map(str, report["changes"])) == sorted(map(str, site.foreseen))
     assert states(report, "application") == ["ready"] * 3
     assert sum(states(report, "holds_vip")) == 1
     assert {check["name"] for check in report["checks"]} >= {
