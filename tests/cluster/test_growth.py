@@ -33,13 +33,15 @@ def test_a_first_node_survives_a_kill_at_every_step_and_a_crash_loop_is_quoted_w
 
     broken = replace(IN_CONTAINERS, arguments={"etcd": {"no-such-flag": "1"}})
     crashed = site.fails(6, "configure", tuning=broken)
-    assert time.time() - float(node.sh("stat -c %Y /etc/kubernetes/manifests/etcd.yaml").stdout) < 60
+    first_start = min(map(float, node.sh("stat -c %W /var/log/pods/*_etcd-*/etcd").stdout.split()))
+    took = time.time() - first_start
     assert blamed(crashed) == {("kcp1", "etcd")}
     assert "flag provided but not defined: -no-such-flag" in crashed.errors[0]["message"]
     assert states(crashed.json, "configuration") == ["partial"]
 
     faults.kill_in_each(site, steps[split:], "configure")
     assert states(site.ok("configure", "--wait", 400, *NOW), "application") == ["ready"]
+    assert took < 60
 
 
 def test_one_node_grows_to_three_past_a_stuck_learner_a_pulled_cable_and_a_kill_at_every_step(network):
