@@ -113,6 +113,7 @@ def _init(node: Node, manifest: GuestManifest, token: str, key: str) -> list[dic
         {
             "kind": "ClusterConfiguration",
             "kubernetesVersion": f"v{manifest.kubernetes_version}",
+            "encryptionAlgorithm": "ECDSA-P256",  # as ours, so that cheaper keys hide no overhead
             "imageRepository": manifest.image_repository,
             "controlPlaneEndpoint": f"{VIP}:6443",
             "networking": {"podSubnet": PODS, "serviceSubnet": SERVICES},
