@@ -99,13 +99,17 @@ class Connector:
         paths = self.keys.candidates(settings.get("IdentityFile", []), jump=hop.jump)
         async with _agent_keys(settings.get("IdentityAgent", "SSH_AUTH_SOCK"), self._pace) as in_agent:
             keys = self.keys.offer(paths, in_agent, only_named=settings.get("IdentitiesOnly", False))
-            login = Login(keys, lambda key: not listed_in and self._known.accept(name, port, key))
-            try:
-                return await self._connect(hop, tunnel, login, known)
-            except (OSError, asyncssh.Error, asyncssh.ChannelOpenError) as error:
-                reason, said = login.reason(error, listed=listed_in is not None), str(error)
-            except ValueError as error:  # such as a cipher that only OpenSSH knows
-                raise _bad_config(error) from None
+            # sshd just hangs up if it has no host key of a type that we know. Asked for any, it shows one.
+            for key_types in ((), "default"):
+                login = Login(keys, lambda key: not listed_in and self._known.accept(name, port, key))
+                try:
+                    return await self._connect(hop, tunnel, login, known, key_types)
+                except (OSError, asyncssh.Error, asyncssh.ChannelOpenError) as error:
+                    reason, said = login.reason(error, listed=listed_in is not None), str(error)
+                except ValueError as error:
+                    raise _bad_config(error) from None
+                if reason != "hung-up":
+                    break
         locked = self.keys.want_unlocked(paths) if reason == "key-refused" else []
         words = {
             "place": f"{host} port {port}{' (the jump host)' if hop.jump else ''}",
@@ -122,6 +126,7 @@ class Connector:
         tunnel: asyncssh.SSHClientConnection | None,
         login: Login,
         known: asyncssh.SSHKnownHosts,
+        key_types: Sequence[str],
     ) -> asyncssh.SSHClientConnection:
         async with asyncio.timeout(self._pace.request):
             return await asyncssh.connect(
@@ -132,6 +137,7 @@ class Connector:
                 tunnel=tunnel,
                 client_factory=lambda: login,
                 known_hosts=known,
+                server_host_key_algs=key_types,
                 client_keys=None,  # `login` offers them
                 preferred_auth="publickey",
                 gss_host=None,

@@ -59,9 +59,9 @@ async def _sign(run: Run, guest: Guest, user: str, days: int) -> str:
             "clusterName": run.site.cluster.name,
             "kubernetesVersion": f"v{guest.manifest.kubernetes_version}",
             "controlPlaneEndpoint": f"{run.vip}:{API_PORT}",
-            "certificateValidityPeriod": f"{days * 24}h",
         },
     ]
     text = "".join(f"---\n{json.dumps({'apiVersion': _KUBEADM, **each})}\n" for each in documents)
     words = ("kubeconfig", "user", "--config=/dev/stdin", f"--client-name={user}", f"--org={ADMINISTRATORS}")
-    return (await guest.remote.run("kubeadm", *words, stdin=text)).stdout
+    # This command ignores the configuration's certificateValidityPeriod.
+    return (await guest.remote.run("kubeadm", *words, f"--validity-period={days * 24}h", stdin=text)).stdout

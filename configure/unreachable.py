@@ -27,7 +27,8 @@ _REASONS: dict[str, tuple[str, str, Owner | None]] = {
     ),
     "hung-up": (
         "{place} speaks SSH, but ended the session before the login: {said}.",
-        "Have the VM's owner read sshd's log, and check that the guest has its own seed.",
+        "Have the VM's owner read sshd's log, and check that the guest has its own seed. "
+        "If no algorithm matched, check Ciphers and its like in the SSH configuration.",
         None,
     ),
     "throttled": (

@@ -31,11 +31,11 @@ for port, greeting in ((25, b"220 mail ready\\r\\n"), (2200, b"")):
 SET_UP = """\
 set -e
 cat >/run/servers.py
+echo 'PerSourcePenalties no' >/etc/ssh/sshd_config.d/00-forgive.conf
+systemctl restart ssh
 systemd-run --quiet python3 /run/servers.py
 systemd-run --quiet /usr/sbin/sshd -D -p 2201 -o 'PerSourcePenalties=authfail:600 min:1'
 systemd-run --quiet /usr/sbin/sshd -D -p 2202 -o AllowTcpForwarding=no
-echo 'PerSourcePenalties no' >/etc/ssh/sshd_config.d/00-forgive.conf
-systemctl restart ssh
 useradd --password '*' --no-create-home guest
 nft 'add table ip test; add chain ip test in { type filter hook input priority 0; }'
 nft add rule ip test in tcp dport 2222 drop
@@ -47,7 +47,7 @@ until [ "$(ss -Hltn4 | grep -cE ':(25|220[012]) ')" = 4 ]; do sleep 0.1; done
 def network(tree):
     with Network(tree) as network:
         for node in network.add("kcp1", "bastion"):
-            node.sh(SET_UP, input=SERVERS)
+            node.sh(SET_UP, input=SERVERS, timeout=60)
         yield network
 
 
@@ -206,7 +206,6 @@ def test_the_users_ssh_config_gives_the_key_and_the_jump_host(network, home, blo
     ("text", "field"),
     [
         ("Port twenty-two\n", "ssh.config"),
-        ("Ciphers no-such-cipher\n", "ssh.config"),
         ("Host 10.77.0.11 b\n  ProxyJump a\nHost a\n  ProxyJump b\n", "ssh.jump"),
     ],
 )

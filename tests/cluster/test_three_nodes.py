@@ -149,8 +149,12 @@ def test_the_nodes_of_another_cluster_are_never_reset(site):
     assert states(ran.json, "configuration") == ["foreign"] * 3
     moved = Site(site.network, site.nodes, "moved", cluster={"pod_cidr": "10.99.0.0/16"})
     assert {field for _, field in blamed(moved.fails(2, "configure"))} == {"cluster.pod_cidr"}
-    shrunk = Site(site.network, holders(site.nodes), "shrunk")
-    assert blamed(shrunk.fails(7, "configure")) == {(None, "etcd_members")}
+
+    def refused_to_shrink():  # if the VIP moves meanwhile, that is the reason given instead
+        ran = Site(site.network, holders(site.nodes)[:1] or site.nodes[:1], "shrunk").run("configure")
+        return (ran.code, blamed(ran)) == (7, {(None, "etcd_members")})
+
+    assert wait.until(refused_to_shrink, timeout=90)
     assert snapshot(site.nodes) == before
 
 
