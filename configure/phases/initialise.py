@@ -42,6 +42,7 @@ async def _make_keys(run: Run, guest: Guest) -> None:
     await kubeadm.phases(guest, "init", "certs all", "kubeconfig all")
     await guest.remote.write(config.encryption(register(base64.b64encode(os.urandom(32)).decode())))
     await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
+    await guest.look_again()
 
 
 async def _start(run: Run, guest: Guest) -> None:

@@ -68,6 +68,7 @@ async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
     await run.stake(guest, Claim(settings=run.settings(guest), founder=False, stage="started"))
     for path, text in shared.items():
         await guest.remote.write(File(path, text, 0o644 if path.endswith(".crt") else 0o600))
+    await guest.look_again()
 
 
 async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:

@@ -1,7 +1,7 @@
 """Container nodes: the built root filesystem under systemd-nspawn, on a bridge with no route out.
 
 They run the disk's own sshd, containerd, kubeadm, etcd and keepalived at native speed. Mounts and
-links exist only in namespaces that die with this process, even after `kill -9`.
+links exist only in private namespaces. After a `kill -9` of the tests, a node's own systemd may live on.
 """
 
 import ctypes

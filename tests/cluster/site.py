@@ -37,6 +37,7 @@ IN_CONTAINERS = replace(
     pace=Pace(poll=0.5, lease=40, request=20, probe=4, start=400, ready=400, recheck=60, vip_check=2),
     arguments={
         "etcd": {"heartbeat-interval": "300", "election-timeout": "3000"},
+        "kube-apiserver": {"etcd-healthcheck-timeout": "15s", "etcd-readycheck-timeout": "15s"},
         "kube-controller-manager": _LEASES,
         "kube-scheduler": _LEASES,
     },
