@@ -114,13 +114,12 @@ def run(
     sources: Sequence[Source], top: Sequence[str], work: Path, epoch: int, env: Mapping[str, str]
 ) -> Path:
     """Run the elements `top` and what they depend on, with `work/inputs` as their input. Returns the tree."""
-    inputs = work / "inputs"
     for source in sources:
-        source.write(inputs / "elements")
+        source.write(work / "inputs/elements")
     # Mounts and processes end with the namespaces, even after `kill -9`. Hooks get no network.
     alone = ["unshare", "--mount", "--pid", "--net", "--uts", "--ipc", "--kill-child", "--mount-proc"]
     process.run(
-        [*process.TIED, *alone, "bash", Path(__file__).with_name("run-elements.sh"), work, *top],
+        [*process.TIED, *alone, "bash", Path(__file__).with_name("run-elements.sh"), work, DIB, *top],
         stage=Stage.ARTIFACT,
         timeout=3600,
         log=logs.folder() / f"{top[0]}.log",
@@ -130,10 +129,7 @@ def run(
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
             "LC_ALL": "C",
             "SOURCE_DATE_EPOCH": str(epoch),
-            "_LIB": str(DIB / "lib"),
             "DIB_PYTHON_EXEC": sys.executable,
-            "ELEMENTS_PATH": str(inputs / "elements"),
-            "OMNIA_INPUTS": str(inputs),
             "OMNIA_STATIC_ORDER": " ".join(source.name for source in sources),
             **env,
         },

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs diskimage-builder's phases on a plain folder: run-elements.sh WORK ELEMENT...
+# Runs diskimage-builder's phases on a plain folder: run-elements.sh WORK DIB ELEMENT...
 # The tree is left in WORK/mnt. disk-image-create runs the same functions, but then copies the
 # tree to a loop device and out again, which costs more than our whole configuration stage.
 # The caller provides private mount, PID, network and host-name namespaces.
@@ -8,9 +8,18 @@ set -eE
 umask 022
 hostname omnia-guest
 
-export TMP_BUILD_DIR=$1 TMP_HOOKS_PATH=$1/hooks SKIP_BASE=1 IS_RAMDISK=0 ARCH=amd64
+# diskimage-builder does not quote its paths, so it gets plain ones, the same in every build. They take
+# the place of the host's /sys, which hooks should not see anyway.
+mount -t tmpfs paths /sys
+mkdir /sys/work /sys/dib
+mount --bind "$1" /sys/work
+mount --bind "$2" /sys/dib
+cd /sys/work
+export TMP_BUILD_DIR=/sys/work TMP_HOOKS_PATH=/sys/work/hooks _LIB=/sys/dib/lib
+export OMNIA_INPUTS=/sys/work/inputs ELEMENTS_PATH=/sys/work/inputs/elements
+export SKIP_BASE=1 IS_RAMDISK=0 ARCH=amd64
 export DIB_DEBUG_TRACE=0 DIB_DEFAULT_INSTALLTYPE=package DIB_OFFLINE=1
-shift
+shift 2
 
 # Hooks call sudo. We are root already, and the real one would drop the build's environment.
 mkdir "$TMP_BUILD_DIR/bin"
@@ -19,7 +28,9 @@ cat >"$TMP_BUILD_DIR/bin/sudo" <<'SUDO'
 [ "$1" = -E ] && shift
 exec env "$@"
 SUDO
-chmod +x "$TMP_BUILD_DIR/bin/sudo"
+printf '#!/bin/bash\nexec %q "$@"\n' "$DIB_PYTHON_EXEC" >"$TMP_BUILD_DIR/bin/dib-python"
+export DIB_PYTHON_EXEC=$TMP_BUILD_DIR/bin/dib-python
+chmod +x "$TMP_BUILD_DIR"/bin/*
 export PATH=$TMP_BUILD_DIR/bin:$PATH
 
 _BASE_ELEMENT_DIR=$_LIB/../elements

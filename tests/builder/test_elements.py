@@ -70,8 +70,8 @@ def test_hooks_see_no_network_and_nothing_of_the_hosts_name_umask_or_clock(tmp_p
     folder = root_element(
         tmp_path, "echo $(uname -n) $(umask) $(tail -n +3 /proc/net/dev | grep -o '.*:') >seen"
     )
-    (tmp_path / "work").mkdir()
-    tree = elements.run([elements.read(folder)], ["site"], tmp_path / "work", 1000, {})
+    (tmp_path / "odd: $name").mkdir()
+    tree = elements.run([elements.read(folder)], ["site"], tmp_path / "odd: $name", 1000, {})
     assert (tree / "seen").read_text().split()[:3] == ["omnia-guest", "0022", "lo:"]
     assert "eth" not in (tree / "seen").read_text()
     assert (tree / "seen").stat().st_mtime == 1000
