@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from ..core import events, files
+from ..core import events, files, paths
 from ..core.documents import Model
 from ..core.findings import Stage
 from . import tree
@@ -62,6 +62,10 @@ class Stages:
             (result.parent / RECEIPT).write_text(receipt.model_dump_json())
             result.parent.rename(home)
         return receipt
+
+
+def folder() -> Path:
+    return paths.cache_dir() / "stages"
 
 
 def lock_of(home: Path) -> Path:

@@ -1,8 +1,12 @@
 """Build a candidate: both disks, the seed, the lock and signed provenance, whole or not at all."""
 
 import shutil
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +17,8 @@ from ..evidence import provenance as statement
 from ..evidence.keys import Signer
 from ..profiles import catalog
 from ..seed import nocloud
-from . import formats, host, inputs, inspection, provenance
+from . import host, inputs, inspection, provenance, upkeep
+from .formats import Formats, Made
 from .pipeline import Pipeline
 from .settings import BuildSettings
 
@@ -25,16 +30,29 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
     started = datetime.now(UTC)
     layout.release_name(settings.version)
     require_empty(out)
-    with opened(settings) as pipeline:
-        disks = formats.make(pipeline)
-        with events.step("Write and sign the candidate"), files.staged(out.absolute()) as folder:
-            write_reproducible(pipeline, disks, folder)
-            catalog.export(folder / layout.PROFILES)
-            files.write(folder / inspection.RESULT, disks.inspection.read_bytes())
-            tools = {"guestfs": inspection.Result.model_validate_json(disks.inspection.read_bytes()).guestfs}
-            statement.write(
-                folder, provenance.describe(pipeline.inputs, settings.version, started, tools), signer
+    seen: list[events.Event] = []
+    # The folder is made first, so that a place that cannot be written is found at once.
+    with (
+        events.listening(seen.append),
+        files.staged(out.absolute()) as folder,
+        opened(settings, out) as pipeline,
+    ):
+        with files.scratch(pipeline.stages.folder) as work, ThreadPoolExecutor(2) as beside:
+            formats = Formats(pipeline, work)
+            disk = formats.qcow2()
+            # guestfs keeps one core busy, so the other work gets the rest.
+            written = beside.submit(
+                copy_context().run, lambda: write_reproducible(pipeline, disk, formats.zstd(), folder)
             )
+            report = formats.inspection(disk).path.read_bytes()
+            written.result()
+        with events.step("Sign the candidate"):
+            catalog.export(folder / layout.PROFILES)
+            files.write(folder / inspection.RESULT, report)
+            tools = {"guestfs": inspection.Result.model_validate_json(report).guestfs}
+            described = provenance.describe(pipeline.inputs, settings.version, started, tools)
+            stages = [(each.message, each.seconds or 0) for each in seen if each.kind == "done"]
+            statement.write(folder, replace(described, stages=stages), signer)
     return pipeline.inputs.build_id
 
 
@@ -45,19 +63,23 @@ def rootfs(settings: BuildSettings | None = None) -> Path:
 
 
 @contextmanager
-def opened(settings: BuildSettings) -> Iterator[Pipeline]:
+def opened(settings: BuildSettings, out: Path | None = None) -> Iterator[Pipeline]:
     host.require_ability()
-    with events.step("Lock and fetch the inputs"):
-        settled = inputs.settle(settings)
-    yield Pipeline(settings, settled)
+    limit = upkeep.default_limit() if settings.cache_limit is None else settings.cache_limit
+    started = time.time() - 1  # a file system's clock is coarser than ours
+    with host.explaining_a_full_disk(out), upkeep.using():
+        with events.step("Lock and fetch the inputs"):
+            settled = inputs.settle(settings)
+        yield Pipeline(settings, settled)
+    upkeep.after_build(limit, started)
 
 
-def write_reproducible(pipeline: Pipeline, disks: formats.Disks, folder: Path) -> None:
+def write_reproducible(pipeline: Pipeline, qcow2: Made, raw: Made, folder: Path) -> None:
     """The files that the lock determines, byte for byte."""
     version = pipeline.settings.version
     # Copies, not links: a change to the candidate must not reach the cache.
-    for source, name in ((disks.qcow2, layout.qcow2(version)), (disks.raw_zst, layout.raw(version))):
-        shutil.copyfile(source, folder / name)
+    for source, name in ((qcow2, layout.qcow2(version)), (raw, layout.raw(version))):
+        shutil.copyfile(source.path, folder / name)
         (folder / name).chmod(0o644)
     nocloud.write_boot_seed(folder / layout.SEED)
     files.write_json(folder / layout.LOCK, pipeline.lock.model_dump())

@@ -4,7 +4,6 @@ import asyncio
 import os
 from pathlib import Path
 
-from ..core import paths
 from ..core.findings import Failure, Finding, Stage
 from . import cache, pool
 from .lock import CondaPackage
@@ -30,7 +29,7 @@ def extract(package: CondaPackage, to: Path, *, offline: bool = False) -> None:
 
 def unpacked(package: CondaPackage, *, offline: bool = False) -> Path:
     """A cached folder with the package's files; its programs are in `bin/`."""
-    stages = cache.Stages(paths.cache_dir() / "stages")
+    stages = cache.Stages(cache.folder())
     entry = stages.get(
         package.name, package.sha256, lambda out: extract(package, out / "files", offline=offline)
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from .settings import BuildSettings
 SUITE = "trixie"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _ESSENTIAL = ("?essential", "mawk")
+_FRESH_SECONDS = 600
 _NAME_FIX = "Check the names in each element's package-installs.yaml."
 _MIRROR_FIX = "Check the network and the mirrors; --mirror and --security-mirror choose others."
 
@@ -60,7 +62,7 @@ def _first_listed(uri: str) -> str:
 
 def resolve(names: Iterable[str], source: Mirrors) -> tuple[DebianPackage, ...]:
     """The named packages, the essential ones and all they need, from indexes whose signatures hold."""
-    apt = _Apt(paths.cache_dir() / "apt" / tree.digest([source.main, source.security])[:16], source)
+    apt = _Apt(source)
     with files.lock(apt.folder / "lock", stage=Stage.ARTIFACT, timeout=900):
         apt.update()
         wanted = sorted(set(names))
@@ -71,6 +73,20 @@ def resolve(names: Iterable[str], source: Mirrors) -> tuple[DebianPackage, ...]:
             known = {"key": key, "packages": [package.model_dump() for package in apt.solve(wanted)]}
             files.write_json(memo, known)
     return tuple(DebianPackage.model_validate(package) for package in known["packages"])
+
+
+def security_index(settings: BuildSettings) -> tuple[str, str] | None:
+    """The security suite's signed InRelease and its Packages; None offline, or if the mirror fails."""
+    if settings.offline:
+        return None
+    try:
+        apt = _Apt(mirrors(settings))
+        with files.lock(apt.folder / "lock", stage=Stage.ARTIFACT, timeout=900):
+            if not apt.just_updated():
+                apt.update()
+            return apt.security_file("InRelease"), apt.security_file("Packages")
+    except Failure:
+        return None
 
 
 def fetch(packages: Sequence[DebianPackage], settings: BuildSettings) -> list[Path]:
@@ -103,10 +119,21 @@ def build_time(deb: Path) -> int:
 class _Apt:
     """apt with a state of its own: it knows nothing of the host's packages, and changes nothing there."""
 
-    folder: Path
     source: Mirrors
 
+    @property
+    def folder(self) -> Path:
+        return paths.cache_dir() / "apt" / tree.digest([self.source.main, self.source.security])[:16]
+
+    def just_updated(self) -> bool:
+        stamp = self.folder / "updated"
+        return stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _FRESH_SECONDS
+
+    def security_file(self, name: str) -> str:
+        return next(self.folder.glob(f"lists/*_{SUITE}-security_*{name}")).read_text(encoding="utf-8")
+
     def update(self) -> None:
+        (self.folder / "updated").unlink(missing_ok=True)
         for name in ("lists/partial", "archives/partial", "empty"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         suites = {SUITE: self.source.main, f"{SUITE}-updates": self.source.main}
@@ -117,6 +144,7 @@ class _Apt:
         files.write(self.folder / "sources.list", "".join(lines), mode=0o600)
         files.write(self.folder / "apt.conf", self._configuration(), mode=0o600)
         self._run("apt-get", "update", "--error-on=any", fix=_MIRROR_FIX)
+        (self.folder / "updated").touch()
 
     def solve(self, names: list[str]) -> list[DebianPackage]:
         essential, chosen = self._choose(_ESSENTIAL), self._choose([*_ESSENTIAL, *names])
@@ -152,7 +180,7 @@ class _Apt:
             "APT::Install-Recommends": "false",
             "APT::Sandbox::User": "root",  # its own user cannot enter a home folder
             "Acquire::Languages": "none",
-            "Acquire::Retries": "3",
+            "Acquire::Retries": "2",
         }
         return "\n".join([*(f'{name} "{value}";' for name, value in options.items()), *network, ""])
 
@@ -163,7 +191,7 @@ class _Apt:
 
 def _expiry(uri: str) -> str:
     """A snapshot, which has its moment in its URL, is old on purpose."""
-    return " check-valid-until=no" if re.search(r"/\d{8}(T\d{6}Z)?$", uri) else ""
+    return " check-valid-until=no" if re.search(r"/\d{8}(T\d{6}Z)?/?$", uri) else ""
 
 
 def _package(record: dict[str, str], essential: bool) -> DebianPackage:

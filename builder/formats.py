@@ -1,10 +1,9 @@
 """The stages from the root tree to the two disk files and their inspection."""
 
+import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from ..core import events, files
@@ -15,45 +14,50 @@ _FILE = "file"
 
 
 @dataclass(frozen=True)
-class Disks:
-    qcow2: Path
-    raw_zst: Path
-    inspection: Path
+class Made:
+    path: Path  # in the cache
+    sha256: str
 
 
-def make(pipeline: Pipeline) -> Disks:
-    def stage(name: str, title: str, key: str, write: Callable[[Path], object]) -> tuple[Path, str]:
-        def timed(out: Path) -> None:
-            if name != "inspection":
-                raw()
-            with events.step(title):
-                write(out / _FILE)
+class Formats:
+    """The raw disk is assembled in `work`, and only if a format is not cached."""
 
-        entry = pipeline.stages.get(name, key, timed)
-        return entry.path / _FILE, entry.files[_FILE]
+    def __init__(self, pipeline: Pipeline, work: Path) -> None:
+        self._pipeline, self._work, self._key = pipeline, work, pipeline.keys["root"]
 
-    @cache
-    def raw() -> Path:
-        pipeline.write_raw(work / "disk.raw")
-        return work / "disk.raw"
+    @cached_property
+    def raw(self) -> Path:
+        self._pipeline.write_raw(self._work / "disk.raw")
+        return self._work / "disk.raw"
 
-    def inspect(to: Path) -> None:
-        files.write_json(to, inspection.inspect(disk, sha256, traces, work).model_dump())
+    def qcow2(self) -> Made:
+        def write(to: Path) -> None:
+            raw = self.raw
+            with events.step("Write the qcow2"):
+                qcow2.write(raw, to)
 
-    def compress(to: Path) -> None:
-        write_zstd(pipeline.root / "tree", raw(), to)
+        return self._stage("qcow2", tree.digest([self._key, zlib.ZLIB_RUNTIME_VERSION]), write)
 
-    key, traces = pipeline.keys["root"], host.traces(pipeline.settings, pipeline.inputs.site)
-    with files.scratch(pipeline.stages.folder) as work, ThreadPoolExecutor(1) as beside:
-        disk, sha256 = stage("qcow2", "Write the qcow2", key, lambda to: qcow2.write(raw(), to))
-        # guestfs keeps one core busy, so zstd gets the others.
-        compressed = beside.submit(copy_context().run, stage, "zstd", "Compress the raw disk", key, compress)
-        result, _ = stage(
-            "inspection", "Inspect the disk", tree.digest([key, sha256, asdict(traces)]), inspect
-        )
-        return Disks(disk, compressed.result()[0], result)
+    def zstd(self) -> Made:
+        def write(to: Path) -> None:
+            raw, root = self.raw, self._pipeline.root / "tree"
+            with events.step("Compress the raw disk"):
+                # The guest's own zstd, whose output does not depend on the number of threads.
+                programs.run(root, root / "usr/bin/zstd", "-q", "-3", "-T0", raw, "-o", to)
 
+        return self._stage("zstd", self._key, write)
 
-def write_zstd(root: Path, raw: Path, to: Path) -> None:
-    """With the guest's own zstd, whose output does not depend on the number of threads."""
-    programs.run(root, root / "usr/bin/zstd", "-q", "-3", "-T0", raw, "-o", to)
+    def inspection(self, disk: Made) -> Made:
+        traces = host.traces(self._pipeline.settings, self._pipeline.inputs.site)
+
+        def write(to: Path) -> None:
+            with events.step("Inspect the disk"):
+                files.write_json(
+                    to, inspection.inspect(disk.path, disk.sha256, traces, self._work).model_dump()
+                )
+
+        return self._stage("inspection", tree.digest([self._key, disk.sha256, asdict(traces)]), write)
+
+    def _stage(self, name: str, key: str, write: Callable[[Path], object]) -> Made:
+        entry = self._pipeline.stages.get(name, key, lambda out: write(out / _FILE))
+        return Made(entry.path / _FILE, entry.files[_FILE])

@@ -1,13 +1,16 @@
 """Facts about the build host: whether it can build, and what of its own must stay out of the disk."""
 
+import errno
 import os
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..core import paths
 from ..core.findings import Failure, Finding, Stage
 from . import debian, elements
 from .settings import BuildSettings
@@ -29,6 +32,20 @@ def require_ability() -> None:
     if os.geteuid():
         message = "Building needs root, to install packages in a folder with their owners."
         raise Failure(Finding(Stage.ARTIFACT, message, "Run it with sudo, or run `make release`."))
+
+
+@contextmanager
+def explaining_a_full_disk(out: Path | None) -> Iterator[None]:
+    """Each program says it in its own way, deep in its output."""
+    try:
+        yield
+    except (Failure, OSError) as error:
+        if not any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+            raise
+        needs = f"4 GB in {paths.cache_dir()}" + (f" and 1 GB in {out.absolute().parent}" if out else "")
+        message = f"A disk is full: a build needs about {needs}. Finished stages and downloads are kept."
+        fix = "Free some space, perhaps with `omnia-release cache prune`, or move OMNIA_GUEST_CACHE."
+        raise Failure(Finding(Stage.ARTIFACT, message, fix, field="disk space")) from error
 
 
 def traces(settings: BuildSettings, site: Iterable[elements.Source]) -> Traces:

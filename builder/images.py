@@ -23,6 +23,8 @@ class Recipe:
 
 
 def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Recipe]:
+    """One for each of our images that the site has not replaced."""
+
     def upstream(package: str) -> str:
         return re.split(r"[-+~]", lock.version_of(package).rpartition(":")[2])[0]
 
@@ -31,16 +33,19 @@ def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Reci
         return Recipe(f"v{lock.kubernetes}", {f"usr/local/bin/{name}": bin / name, **tools})
 
     pause = {"Entrypoint": ["/pause", "-P"], "User": "65535:65535"}
-    return {
+    etcd, busybox = root / "usr/bin/etcd", root / "usr/bin/busybox"
+    found = {
         **{name: server(name) for name in SERVERS},
         "kube-proxy": server("kube-proxy", nft=root / "usr/sbin/nft"),
-        "etcd": Recipe(f"{upstream('etcd-server')}-0", {"usr/local/bin/etcd": root / "usr/bin/etcd"}),
-        "coredns": Recipe(
-            f"v{upstream('coredns')}", {"coredns": bin / "coredns"}, {"Entrypoint": ["/coredns"]}
-        ),
+        "etcd": Recipe(f"{upstream('etcd-server')}-0", {"usr/local/bin/etcd": etcd}),
         "pause": Recipe(pause_tag, {"pause": root / "usr/bin/catatonit"}, pause),
-        "probe": Recipe(upstream("busybox"), {"usr/bin/busybox": root / "usr/bin/busybox"}),
+        "probe": Recipe(upstream("busybox"), {"usr/bin/busybox": busybox}),
     }
+    replaced = {image.key for image in lock.images}
+    if "coredns" not in replaced:  # else its package is not in the lock
+        start = {"Entrypoint": ["/coredns"]}
+        found["coredns"] = Recipe(f"v{upstream('coredns')}", {"coredns": bin / "coredns"}, start)
+    return {key: found[key] for key in KEYS if key not in replaced}
 
 
 class Assembler:

@@ -1,15 +1,25 @@
 """Settle what goes into a disk: the lock, the elements, and the build id that follows from them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
 from ..core import files
 from ..core.findings import Failure, Finding, Stage
-from ..profiles import catalog
-from . import debian, elements, lock, pins, tree
-from .lock import Element, Lock
+from ..profiles import catalog, guest
+from . import buildfile, debian, elements, lock, pins, supplies, tree
+from .buildfile import BuildFile
+from .lock import CondaPackage, Element, Lock
 from .settings import DEFAULT_KUBERNETES, BuildSettings
+
+# kubeadm's v1beta4 configuration, which `configure` writes, begins with this version.
+_OLDEST_MINOR = 31
+# These fetch by digest, or work on finished disks. Any other file, a new one too, is in the build id.
+_OUTSIDE_THE_DISK = (
+    *("candidate.py", "compare.py", "download.py", "provenance.py"),
+    *("reproduce.py", "settings.py", "transfer.py", "upkeep.py"),
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,7 @@ class Inputs:
     lock: Lock
     bundled: list[elements.Source]
     site: list[elements.Source]
+    config: BuildFile = field(default_factory=BuildFile)  # only says where to fetch from
 
     @property
     def base_element(self) -> elements.Source:
@@ -26,39 +37,61 @@ class Inputs:
     def build_id(self) -> str:
         ours = {source.name: source.sha256 for source in self.bundled}
         profile = catalog.profile().model_dump(mode="json")
-        return tree.digest([self.lock.model_dump(), ours, profile, source_digests()])
+        code = {name: digest for name, digest in source_digests().items() if name not in _OUTSIDE_THE_DISK}
+        return tree.digest([self.lock.model_dump(), ours, profile, code])
 
 
 @cache
 def source_digests() -> dict[str, str]:
-    """The builder's own files: a change to how a stage works is a change to its inputs."""
+    """The builder's code: a change to how a stage works is a change to its inputs."""
     here = Path(__file__).parent
-    return {path.name: files.sha256(path) for path in here.iterdir() if path.suffix in (".py", ".sh")}
+    own = {path.name: files.sha256(path) for path in here.iterdir() if path.suffix in (".py", ".sh")}
+    return own | {"profiles/guest.py": files.sha256(Path(guest.__file__))}
 
 
 def settle(settings: BuildSettings) -> Inputs:
-    bundled, site = elements.bundled(), elements.of_site(settings.elements)
+    config = buildfile.load(settings.config)
+    bundled, site = elements.bundled(), elements.of_site([*config.elements, *settings.elements])
     wanted = {name for source in (*bundled, *site) for name in source.packages()}
     pinned = tuple(Element(name=source.name, sha256=source.sha256) for source in site)
+    asked = settings.kubernetes or config.kubernetes.version
     if settings.lock:
-        return Inputs(_given(settings.lock, settings, wanted, pinned), bundled, site)
+        return Inputs(_given(settings.lock, config, asked, wanted, pinned), bundled, site, config)
     if settings.offline:
         fix = "Add --lock with the lock.json of an earlier build."
         raise Failure(Finding(Stage.INPUT, "An offline build cannot resolve packages.", fix, field="--lock"))
-    kubernetes = pins.kubernetes(settings.kubernetes or DEFAULT_KUBERNETES)
+    version, kubernetes = _kubernetes(asked, config)
+    programs, images = supplies.lock_programs(config), supplies.lock_images(config, version)
     packages = debian.resolve(wanted, debian.mirrors(settings))
     resolved = Lock(
         epoch=max(map(debian.build_time, debian.fetch(packages, settings))),
-        kubernetes=kubernetes[0].version,
+        kubernetes=version,
         debian=packages,
-        conda=(pins.load().coredns, *kubernetes),
+        conda=(*([] if "coredns" in config.images else [pins.load().coredns]), *kubernetes),
         elements=pinned,
+        programs=programs,
+        images=images,
     )
-    return Inputs(resolved, bundled, site)
+    return Inputs(resolved, bundled, site, config)
 
 
-def _given(path: Path, settings: BuildSettings, wanted: set[str], site: tuple[Element, ...]) -> Lock:
-    given, problems = lock.load(path), []
+def _kubernetes(asked: str | None, config: BuildFile) -> tuple[str, tuple[CondaPackage, ...]]:
+    if not config.kubernetes.downloads:
+        packages = pins.kubernetes(asked or DEFAULT_KUBERNETES)
+        return packages[0].version, packages
+    match = re.fullmatch(r"v?(1\.(\d+)\.\d+)", asked or "")
+    if not match or int(match[2]) < _OLDEST_MINOR:
+        message = f"Programs of your own need their whole version, 1.{_OLDEST_MINOR}.0 or later."
+        fix = "Set kubernetes.version in the build file, such as 1.35.0."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="kubernetes.version", found=asked))
+    return match[1], ()
+
+
+def _given(
+    path: Path, config: BuildFile, asked: str | None, wanted: set[str], site: tuple[Element, ...]
+) -> Lock:
+    given = lock.load(path)
+    problems = list(supplies.disagreements(given, config))
     if missing := sorted(wanted - {package.name for package in given.debian}):
         problems.append(f"The elements ask for {', '.join(missing)}, which the lock does not hold.")
     if site != given.elements:
@@ -66,8 +99,7 @@ def _given(path: Path, settings: BuildSettings, wanted: set[str], site: tuple[El
         problems.append(
             f"The lock's site elements are {locked or 'none'}; --element gives {found or 'none'}."
         )
-    asked = (settings.kubernetes or given.kubernetes).removeprefix("v")
-    if asked not in (given.kubernetes, given.kubernetes.rpartition(".")[0]):
+    if asked and asked.removeprefix("v") not in (given.kubernetes, given.kubernetes.rpartition(".")[0]):
         problems.append(f"The lock is for Kubernetes {given.kubernetes}, not {asked}.")
     if problems:
         fix = "Give what the lock was made with, or leave out --lock to make a new one."

@@ -11,6 +11,7 @@ from ..core.findings import Stage
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9+._-]*$")]
+ImageKey = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
 
 
 class Blob(Model):
@@ -48,6 +49,27 @@ class Element(Model):
     sha256: Sha256
 
 
+class Program(Blob):
+    """One of Kubernetes' programs, or an archive of them, that the build file names."""
+
+    name: Name
+
+
+class Image(Model):
+    """A site's container image, which replaces one of ours if it has its key."""
+
+    key: ImageKey
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.:/-]*$")  # as the guest's containerd knows it
+    digest: str = Field(pattern=r"^sha256:[0-9a-f]{64}$")  # of the reference; an archive's is its manifest's
+    manifest: Blob  # for linux/amd64
+    config: Blob
+    layers: tuple[Blob, ...]
+
+    @property
+    def blobs(self) -> tuple[Blob, ...]:
+        return (self.manifest, self.config, *self.layers)
+
+
 class Lock(Model):
     format: Literal[1] = 1
     distribution: Literal["debian-13"] = "debian-13"
@@ -56,6 +78,8 @@ class Lock(Model):
     debian: tuple[DebianPackage, ...]
     conda: tuple[CondaPackage, ...]
     elements: tuple[Element, ...] = ()  # a site's own
+    programs: tuple[Program, ...] = ()  # in the place of conda-forge's
+    images: tuple[Image, ...] = ()
 
     def version_of(self, name: str) -> str:
         versions = {p.name: p.version for p in self.debian} | {p.name: p.version for p in self.conda}

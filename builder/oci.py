@@ -100,7 +100,7 @@ def write_layouts(folder: Path, images: Mapping[str, tuple[str, Mapping[str, Pat
 
 def _index_entry(name: str, digest: str, manifest: Path) -> Descriptor:
     return {
-        "mediaType": f"{_TYPE}.manifest.v1+json",
+        "mediaType": json.loads(manifest.read_bytes()).get("mediaType", f"{_TYPE}.manifest.v1+json"),
         "digest": f"sha256:{digest}",
         "size": manifest.stat().st_size,
         "annotations": {"io.containerd.image.name": name, "org.opencontainers.image.ref.name": name},

@@ -23,6 +23,6 @@ def kubernetes(wanted: str) -> tuple[CondaPackage, ...]:
     for version, packages in known.items():
         if wanted.removeprefix("v") in (version, version.rpartition(".")[0]):
             return packages
-    fix = f"Choose one of {', '.join(known)}, or name its programs in the build file."
+    fix = f"Choose one of {', '.join(known)}, or name its programs in a build file (--config)."
     message = f"Kubernetes {wanted} is not pinned."
     raise Failure(Finding(Stage.INPUT, message, fix, field="kubernetes", expected=list(known), found=wanted))

@@ -5,15 +5,15 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core import events, files, paths
+from ..core import events, files
 from ..profiles import catalog
 from ..profiles.guest import GuestManifest
-from . import base, cache, disk, elements, images, kubernetes, tree
+from . import base, cache, disk, elements, images, kubernetes, supplies, tree
 from .inputs import Inputs, source_digests
 from .settings import BuildSettings
 
 _BASE_CODE = ("base.py", "elements.py", "run-elements.sh", "tree.py")
-_KUBERNETES_CODE = ("kubernetes.py", "images.py", "oci.py", "programs.py", "conda.py")
+_KUBERNETES_CODE = ("kubernetes.py", "binaries.py", "images.py", "oci.py", "programs.py", "conda.py")
 
 
 def keys(inputs: Inputs) -> dict[str, str]:
@@ -30,7 +30,7 @@ def keys(inputs: Inputs) -> dict[str, str]:
 class Pipeline:
     def __init__(self, settings: BuildSettings, inputs: Inputs) -> None:
         self.settings, self.inputs, self.lock = settings, inputs, inputs.lock
-        self.stages = cache.Stages(settings.stage_cache or paths.cache_dir() / "stages")
+        self.stages = cache.Stages(settings.stage_cache or cache.folder())
         self.keys = keys(inputs)
         self._identity = disk.Identity(inputs.build_id)
 
@@ -67,7 +67,8 @@ class Pipeline:
     def _prepare(self, work: Path, out: Path) -> None:
         root = self.base / "tree"
         with events.step("Assemble Kubernetes' images"):
-            kubernetes.prepare(self.lock, root, work, out, offline=self.settings.offline)
+            blobs = supplies.site_files(self.lock, self.inputs.config, offline=self.settings.offline)
+            kubernetes.prepare(self.lock, blobs, root, work, out, offline=self.settings.offline)
 
     def _configure(self, work: Path, out: Path) -> None:
         (work / "inputs/base").symlink_to(self.base / "tree")

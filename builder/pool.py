@@ -35,5 +35,14 @@ def obtain(name: str, sha256: str, download: Callable[[Path], object], *, offlin
             message = f"{name} does not have the digest that it is pinned to."
             fix = "Check where it comes from. Change the pin only if you know why the file changed."
             raise Failure(Finding(Stage.ARTIFACT, message, fix, field=name, expected=sha256, found=actual))
-        (work / "file").chmod(0o444)
-        return (work / "file").replace(folder() / sha256)
+        return _store(work / "file", sha256)
+
+
+def adopt(path: Path) -> Path:
+    """Move a file from a scratch folder of the pool to its place."""
+    return _store(path, files.sha256(path))
+
+
+def _store(path: Path, sha256: str) -> Path:
+    path.chmod(0o444)
+    return path.replace(folder() / sha256)

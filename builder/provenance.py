@@ -11,27 +11,19 @@ from ..core import files, process
 from ..core.findings import Stage
 from ..evidence.provenance import Build, Input
 from ..profiles import catalog
-from . import tree
+from . import images, tree
 from .inputs import Inputs, source_digests
-from .lock import Lock
+from .lock import Image, Lock
 
 
 def describe(inputs: Inputs, release: str, started: datetime, tools: dict[str, str]) -> Build:
-    profile = catalog.profile()
-    profile_file = next(path for path in catalog.profile_files() if path.stem == profile.name)
     return Build(
         version=release,
         build_id=inputs.build_id,
-        profile=profile.name,
+        profile=catalog.profile().name,
         kubernetes_version=inputs.lock.kubernetes,
         started=started,
-        inputs=[
-            _source(),
-            Input(f"profile/{profile.name}@{profile.version}", {"sha256": files.sha256(profile_file)}),
-            *(Input(f"element/{each.name}", {"sha256": each.sha256}) for each in inputs.bundled),
-            *(Input(f"element/{each.name}", {"sha256": each.sha256}, {"site": True}) for each in inputs.site),
-            *_locked(inputs.lock),
-        ],
+        inputs=dependencies(inputs),
         tools={
             **{name: version(name) for name in ("omnia-guest", "diskimage-builder", "pycdlib")},
             "python": platform.python_version(),
@@ -39,8 +31,23 @@ def describe(inputs: Inputs, release: str, started: datetime, tools: dict[str, s
             **{name: inputs.lock.version_of(name) for name in ("dosfstools", "e2fsprogs", "fdisk", "zstd")},
             **tools,
         },
-        parameters={"elements": [each.name for each in inputs.site]},
+        parameters={
+            "elements": [each.name for each in inputs.site],
+            "images": {image.key: image.name for image in inputs.lock.images},
+        },
     )
+
+
+def dependencies(inputs: Inputs) -> list[Input]:
+    profile = catalog.profile()
+    profile_file = next(path for path in catalog.profile_files() if path.stem == profile.name)
+    return [
+        _source(),
+        Input(f"profile/{profile.name}@{profile.version}", {"sha256": files.sha256(profile_file)}),
+        *(Input(f"element/{each.name}", {"sha256": each.sha256}) for each in inputs.bundled),
+        *(Input(f"element/{each.name}", {"sha256": each.sha256}, {"site": True}) for each in inputs.site),
+        *_locked(inputs.lock),
+    ]
 
 
 def _locked(lock: Lock) -> list[Input]:
@@ -51,7 +58,18 @@ def _locked(lock: Lock) -> list[Input]:
         },
         **{f"pkg:conda/{p.name}@{p.version}?build={p.build}&channel={p.channel}": p for p in lock.conda},
     }
-    return [Input(url, {"sha256": package.sha256}) for url, package in urls.items()]
+    programs = {f"pkg:generic/{quote(p.name)}@{lock.kubernetes}": p for p in lock.programs}
+    return [
+        *(Input(url, {"sha256": blob.sha256}) for url, blob in {**urls, **programs}.items()),
+        *map(_image, lock.images),
+    ]
+
+
+def _image(image: Image) -> Input:
+    repository, _, tag = image.name.rpartition(":")
+    url = f"pkg:oci/{repository.rpartition('/')[2]}@{quote(image.digest)}?tag={tag}"
+    notes = {"key": image.key, "image": image.name, "replaces": image.key in images.KEYS, "site": True}
+    return Input(url, {"sha256": image.manifest.sha256}, notes)
 
 
 def _source() -> Input:

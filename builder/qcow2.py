@@ -8,7 +8,8 @@ import errno
 import os
 import struct
 import zlib
-from collections import Counter, deque
+from array import array
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -28,8 +29,8 @@ _ZEROS = bytes(CLUSTER)
 
 def write(raw: Path, to: Path) -> None:
     size = raw.stat().st_size
-    entries: dict[int, int] = {}
-    users: Counter[int] = Counter([0])  # of each cluster of the file
+    entries = array("Q", bytes(-(-size // CLUSTER) * 8))  # 128 KiB for each GiB of disk
+    users = array("H", [1])  # of each cluster of the file
     with raw.open("rb") as source, to.open("wb") as file:
         file.seek(CLUSTER)
         for number, data in _compressed(source.fileno(), size):
@@ -37,35 +38,41 @@ def write(raw: Path, to: Path) -> None:
         file.write(_header(size, *_write_tables(file, entries, size, users)))
 
 
-def _append(file: BinaryIO, data: bytes, users: Counter[int]) -> int:
+def _append(file: BinaryIO, data: bytes, users: "array[int]") -> int:
     """Store one cluster, and return its entry in the second-level table."""
     if len(data) == CLUSTER:
         return _ONLY_USER | _append_whole(file, data, users)
     first, last = file.tell(), file.tell() + len(data) - 1
     file.write(data)
-    users.update(range(first >> BITS, (last >> BITS) + 1))
+    _use(users, range(first >> BITS, (last >> BITS) + 1))
     return _COMPRESSED | (last // 512 - first // 512) << _SECTORS_SHIFT | first
 
 
-def _append_whole(file: BinaryIO, data: bytes, users: Counter[int]) -> int:
+def _append_whole(file: BinaryIO, data: bytes, users: "array[int]") -> int:
     file.write(bytes(-file.tell() % CLUSTER))
     start = file.tell()
     file.write(data + bytes(-len(data) % CLUSTER))
-    users.update(range(start >> BITS, file.tell() >> BITS))
+    _use(users, range(start >> BITS, file.tell() >> BITS))
     return start
 
 
-def _write_tables(file: BinaryIO, entries: dict[int, int], size: int, users: Counter[int]) -> tuple[int, ...]:
+def _use(users: "array[int]", clusters: range) -> None:
+    users.extend([0] * (clusters.stop - len(users)))
+    for number in clusters:
+        users[number] += 1
+
+
+def _write_tables(file: BinaryIO, entries: "array[int]", size: int, users: "array[int]") -> tuple[int, ...]:
     first_level = []
     for start in range(0, -(-size // CLUSTER), _PER_TABLE):
-        table = [entries.get(number, 0) for number in range(start, start + _PER_TABLE)]
+        table = entries[start : start + _PER_TABLE].tolist()
         first_level.append(_ONLY_USER | _append_whole(file, _pack("Q", table), users) if any(table) else 0)
     first_level_at = _append_whole(file, _pack("Q", first_level), users)
 
     # The reference counts come last, and count their own clusters too.
     used = file.tell() >> BITS
     blocks = (used + 1) // (_PER_REFCOUNT_BLOCK - 1) + 1
-    counts = [users[number] for number in range(used)] + [1] * (blocks + 1)
+    counts = users.tolist() + [1] * (blocks + 1)
     counts += [0] * (blocks * _PER_REFCOUNT_BLOCK - len(counts))
     blocks_at = _append_whole(file, _pack("H", counts), users)
     counts_at = _append_whole(file, _pack("Q", [blocks_at + n * CLUSTER for n in range(blocks)]), users)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_KUBERNETES = "1.34.3"
-DEFAULT_CACHE_LIMIT = 20 * 1000**3
 
 
 @dataclass(frozen=True)
@@ -12,9 +11,10 @@ class BuildSettings:
     version: str = "0.0.0"  # names the files, and does not enter the disk
     kubernetes: str | None = None  # DEFAULT_KUBERNETES when left out
     elements: tuple[Path, ...] = ()  # a site's own
+    config: Path | None = None  # the build file: images, and Kubernetes' programs
     lock: Path | None = None  # build exactly this, and resolve nothing
     offline: bool = False
     mirror: str | None = None  # the host's when left out
     security_mirror: str | None = None
     stage_cache: Path | None = None  # in the cache folder when left out
-    cache_limit: int = DEFAULT_CACHE_LIMIT
+    cache_limit: int | None = None  # in bytes; OMNIA_GUEST_CACHE_LIMIT, or 20G, when left out

@@ -2,8 +2,10 @@
 # The command line's `output` is in generate.py.
 
 # builder
+build-file: builder.buildfile:BuildFile
 inspection: builder.inspection:Result
 lock: builder.lock:Lock
+pool-index: builder.transfer:Index
 stage-receipt: builder.cache:Receipt
 
 # evidence

@@ -1,12 +1,13 @@
 """Commands that build."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..common.app import Result, command, new_app
+from ..common.app import Result, Table, command, new_app
+from ..common.trust import PublicKeyOption, TrustOption
 
 if TYPE_CHECKING:
     from ...builder.settings import BuildSettings
@@ -18,8 +19,9 @@ app = new_app("")
 class SourceOptions:
     """Where the inputs come from."""
 
-    element: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Add a site's own element. Can be repeated.")
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A build file: images, Kubernetes' programs, elements."),
     ] = None
     offline: Annotated[bool, typer.Option("--offline", help="Use only the package pool.")] = False
     mirror: Annotated[
@@ -33,7 +35,7 @@ class SourceOptions:
         from ...builder.settings import BuildSettings
 
         return BuildSettings(
-            elements=tuple(self.element or ()),
+            config=self.config,
             offline=self.offline,
             mirror=self.mirror,
             security_mirror=self.security_mirror,
@@ -41,26 +43,48 @@ class SourceOptions:
 
 
 @dataclass(frozen=True)
-class BuildOptions(SourceOptions):
+class RebuildOptions(SourceOptions):
+    """What a lock names by digest, and cannot fetch."""
+
+    element: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Add a site's own element. Can be repeated.")
+    ] = None
+
+    def settings(self) -> "BuildSettings":
+        return replace(super().settings(), elements=tuple(self.element or ()))
+
+
+@dataclass(frozen=True)
+class BuildOptions(RebuildOptions):
     """What goes into the disk."""
 
     kubernetes: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="A pinned version of Kubernetes, such as 1.33.")
+        str | None, typer.Option(metavar="VERSION", help="The version of Kubernetes, such as 1.33.")
     ] = None
     lock: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Build from this lock.json, and resolve nothing.")
     ] = None
+    cache_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Prune the cache to this afterwards. Default: 20G.")
+    ] = None
 
     def for_version(self, version: str) -> "BuildSettings":
-        from dataclasses import replace
+        from ...builder.upkeep import parse_size
 
-        return replace(self.settings(), version=version, kubernetes=self.kubernetes, lock=self.lock)
+        return replace(
+            self.settings(),
+            version=version,
+            kubernetes=self.kubernetes,
+            lock=self.lock,
+            cache_limit=parse_size(self.cache_limit, "--cache-limit") if self.cache_limit else None,
+        )
 
 
 @command(
     app,
     "build",
     "omnia-release build --out candidate",
+    "omnia-release build --out candidate --config build.yml --element site-ca",
     "omnia-release build --out candidate --lock dist/latest/lock.json --offline",
 )
 def build(
@@ -79,3 +103,30 @@ def build(
     build_id = candidate.build(options.for_version(version), out, signer)
     data = {"candidate": str(out), "version": version, "build_id": build_id, "files": layout.file_names(out)}
     return Result(data, show=[f"Built the candidate {out}, with the build id {build_id}."])
+
+
+@command(app, "reproduce", "omnia-release reproduce dist/latest --key release.pub --out rebuilt")
+def reproduce(
+    release: Annotated[Path, typer.Argument(help="A release or a candidate.")],
+    options: RebuildOptions,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Leave the rebuilt files here: new or empty.")
+    ] = None,
+    key: PublicKeyOption = None,
+    trust: TrustOption = None,
+) -> Result:
+    """Rebuild a release from its lock with an empty stage cache, and compare the bytes."""
+    from ...builder import reproduce
+    from ...evidence.trust import load_trust
+
+    outcome = reproduce.reproduce(release, load_trust(key=key, trust=trust), options.settings(), out)
+    same = all(each.same for each in outcome.files)
+    data = {
+        "release": str(outcome.release.folder),
+        "out": out and str(out),
+        "reproduced": same,
+        "files": [vars(each) | {"same": each.same} for each in outcome.files],
+        "differences": outcome.inside,
+    }
+    rows = [[each.name, each.found[:16], "same" if each.same else "differs"] for each in outcome.files]
+    return Result(data, outcome.findings, [Table(["file", "sha256", "result"], rows)])

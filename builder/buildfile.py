@@ -1,0 +1,167 @@
+"""The build file: a site's own images and elements, and where Kubernetes' programs come from."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from ..core import documents
+from ..core.documents import Model
+from ..core.findings import raise_on_errors
+from . import binaries, images
+from .lock import ImageKey
+
+_PART = r"[a-z0-9]+(?:[._-]+[a-z0-9]+)*"
+_HOST = r"(?:localhost(?::\d+)?|[A-Za-z0-9-]+(?:(?:\.[A-Za-z0-9-]+)+(?::\d+)?|:\d+))"
+_REPOSITORY = rf"{_HOST}(?:/{_PART})+"
+_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
+_REFERENCE = re.compile(
+    rf"(?P<repository>{_REPOSITORY})(?::(?P<tag>{_TAG}))?@(?P<digest>sha256:[0-9a-f]{{64}})"
+)
+
+
+def _beside(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ".")).absolute() / path.expanduser()
+
+
+def _digest(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text := text.strip().lower().removeprefix("sha256:")):
+        raise ValueError("a SHA-256 has 64 hexadecimal digits, as sha256sum prints it")
+    return text
+
+
+def _reference(text: str) -> str:
+    if not _REFERENCE.fullmatch(text := text.strip().removeprefix("docker://")):
+        raise ValueError("write REGISTRY/NAME:TAG@sha256:DIGEST; a tag alone can move, so it is not enough")
+    return text
+
+
+def _full_name(text: str) -> str:
+    if not re.fullmatch(rf"{_REPOSITORY}:{_TAG}", text):
+        raise ValueError("write REGISTRY/NAME:TAG, such as registry.example/calico/node:v3.30.3")
+    # containerd looks up Docker Hub's one-word names under library/.
+    return re.sub(r"^docker\.io/(?=[^/]+$)", "docker.io/library/", text)
+
+
+def _version(value: object) -> object:
+    if isinstance(value, float):  # YAML reads 1.40 as 1.4
+        return f"{value:.2f}"
+    return value.strip().removeprefix("v") if isinstance(value, str) else value
+
+
+Local = Annotated[Path, AfterValidator(_beside)]
+Digest = Annotated[str, AfterValidator(_digest)]
+
+
+class Download(Model):
+    url: str | None = Field(default=None, pattern=r"^(https?|file):/\S+$")
+    file: Local | None = None
+    sha256: Digest
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.url is None) == (self.file is None):
+            raise ValueError("give either `url` or `file`")
+        return self
+
+    @property
+    def location(self) -> str:
+        return self.file.absolute().as_uri() if self.file else str(self.url)
+
+
+class ImageSource(Model):
+    archive: Local | None = None
+    reference: Annotated[str, AfterValidator(_reference)] | None = None
+    name: Annotated[str, AfterValidator(_full_name)] | None = None
+    sha256: Digest | None = None  # of the archive
+    ca: Local | None = None
+    insecure: bool = False  # plain HTTP or an unknown certificate; the digest is checked all the same
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.archive is None) == (self.reference is None):
+            raise ValueError("give either `archive` or `reference`")
+        if self.reference and self.sha256:
+            raise ValueError("`sha256` is for an archive; a reference holds its own digest")
+        if self.archive and (self.ca or self.insecure):
+            raise ValueError("`ca` and `insecure` are for a reference")
+        return self
+
+    @property
+    def pinned(self) -> tuple[str, str | None, str] | None:
+        """The reference's repository, tag and digest."""
+        match = _REFERENCE.fullmatch(self.reference or "")
+        return (match["repository"], match["tag"], match["digest"]) if match else None
+
+    @property
+    def given_name(self) -> str | None:
+        if self.name or not self.pinned or not self.pinned[1]:
+            return self.name
+        return _full_name(f"{self.pinned[0]}:{self.pinned[1]}")
+
+
+class Kubernetes(Model):
+    version: Annotated[str | None, BeforeValidator(_version)] = None
+    archive: Download | None = None  # a tar that holds the programs, as upstream's server archive does
+    programs: dict[str, Download] = Field(default_factory=dict)
+
+    @property
+    def downloads(self) -> dict[str, Download]:
+        return ({binaries.ARCHIVE: self.archive} if self.archive else {}) | dict(
+            sorted(self.programs.items())
+        )
+
+
+class BuildFile(Model):
+    format: Literal[1] = 1
+    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+    images: dict[ImageKey, ImageSource] = Field(default_factory=dict)
+    elements: tuple[Local, ...] = ()
+
+
+def load(path: Path | None) -> BuildFile:
+    if path is None:
+        return BuildFile()
+    document = documents.read_yaml(path)
+    config = document.parse(BuildFile)
+    problems = [*_program_problems(config), *_image_problems(config)]
+    raise_on_errors(document.finding(*problem) for problem in problems)
+    return config
+
+
+Problem = tuple[tuple[str, ...], str, str]
+
+
+def _program_problems(config: BuildFile) -> list[Problem]:
+    given, at = config.kubernetes.programs, ("kubernetes", "programs")
+    fix = f"Use {', '.join(binaries.PROGRAMS)}."
+    found: list[Problem] = [
+        ((*at, name), f"{name} is not one of Kubernetes' programs.", fix)
+        for name in given
+        if name not in binaries.PROGRAMS
+    ]
+    missing = [name for name in binaries.needed(config.images) if name not in given]
+    if given and missing and not config.kubernetes.archive:
+        fix = "Name them too, or give kubernetes.archive: builds of different origins are not mixed."
+        found.append((at, f"kubernetes.programs lacks {', '.join(missing)}.", fix))
+    return found
+
+
+def _image_problems(config: BuildFile) -> list[Problem]:
+    found: list[Problem] = []
+    names: dict[str, str] = {}
+    for key, source in config.images.items():
+        at, name = ("images", key), source.given_name
+        if key == "index":
+            found.append((at, "The key `index` is taken by the list of images.", "Choose another key."))
+        elif name is None and key not in (*images.SERVERS, "pause"):
+            fix = "Add `name: REGISTRY/NAME:TAG`, spelled as your manifests spell it."
+            found.append((at, f"The image {key} has no name and tag.", fix))
+        elif name and key not in images.KEYS:
+            if name.startswith(f"{images.REPOSITORY}/"):
+                fix = f"To replace a bundled image, use its key: {', '.join(images.KEYS)}."
+                found.append((at, f"{images.REPOSITORY} is for the bundled images.", fix))
+            elif names.setdefault(name, key) != key:
+                found.append((at, f"{names[name]} is called {name} too.", "Keep one of the two."))
+    return found

@@ -1,0 +1,97 @@
+"""Small container images, and Debian's registry server on loopback."""
+
+import gzip
+import hashlib
+import io
+import json
+import socket
+import subprocess
+import tarfile
+from contextlib import contextmanager
+
+from omnia_guest.core import wait
+
+OCI = "application/vnd.oci.image"
+
+
+def tar(contents, mode=0o644):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as archive:
+        for name, data in contents.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(data), mode
+            archive.addfile(entry, io.BytesIO(data))
+    return out.getvalue()
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def write_archive(path, contents=None, architectures=("amd64",)):
+    """An OCI archive, with an index if it is for several architectures. Returns each manifest's digest."""
+    blobs = {}
+
+    def blob(kind, data):
+        data = data if isinstance(data, bytes) else json.dumps(data).encode()
+        blobs[f"blobs/sha256/{sha256(data)}"] = data
+        return {"mediaType": f"{OCI}.{kind}", "digest": f"sha256:{sha256(data)}", "size": len(data)}
+
+    def image(architecture):
+        layer = tar(contents or {"hello": architecture.encode()}, 0o755)
+        platform = {"architecture": architecture, "os": "linux"}
+        rootfs = {"type": "layers", "diff_ids": [f"sha256:{sha256(layer)}"]}
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": f"{OCI}.manifest.v1+json",
+            "config": blob("config.v1+json", {**platform, "rootfs": rootfs}),
+            "layers": [blob("layer.v1.tar+gzip", gzip.compress(layer, mtime=0))],
+        }
+        return blob("manifest.v1+json", manifest) | {"platform": platform}
+
+    images = [image(each) for each in architectures]
+    index = {"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": images}
+    top = blob("index.v1+json", index) if images[1:] else images[0]
+    layout = {"oci-layout": {"imageLayoutVersion": "1.0.0"}, "index.json": index | {"manifests": [top]}}
+    path.write_bytes(tar(blobs | {name: json.dumps(value).encode() for name, value in layout.items()}))
+    return {each["platform"]["architecture"]: each["digest"] for each in images}
+
+
+def closed_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+@contextmanager
+def serving(folder):
+    """Yields its address. Its certificate, which it signed itself, is `folder/ca.pem`."""
+    port = closed_port()
+    subject = ["-subj", "/CN=registry", "-addext", "subjectAltName=IP:127.0.0.1"]
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key.pem"]
+    subprocess.run(["openssl", "req", "-x509", *key, *subject, "-out", "ca.pem"], cwd=folder, check=True)
+    http = {"addr": f"127.0.0.1:{port}", "tls": {"certificate": "ca.pem", "key": "key.pem"}}
+    config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": http}
+    (folder / "registry.yml").write_text(json.dumps(config))
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["docker-registry", "serve", "registry.yml"], cwd=folder, **quiet) as server:
+        try:
+            assert wait.until(listening, timeout=60, interval=0.05)
+            yield http["addr"]
+        finally:
+            server.kill()
+
+
+def push(archive, name, *options):
+    """Returns the digest that the registry gives it."""
+    digest = archive.with_name("digest")
+    copy = ["copy", "--quiet", "--dest-tls-verify=false", "--digestfile", digest, *options]
+    subprocess.run(
+        ["skopeo", "--insecure-policy", *copy, f"oci-archive:{archive}", f"docker://{name}"], check=True
+    )
+    return digest.read_text()
