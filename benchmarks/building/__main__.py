@@ -1,0 +1,76 @@
+"""Measure every part, and print the table. Logs and figures.json stay in the work folder."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from omnia_guest.builder import conda, debian, host, inputs, tree
+from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.cli.common import progress
+from omnia_guest.core import events, files, paths
+from omnia_guest.core.findings import Failure
+
+from . import boot, mirror, ours, peers, startup, targets
+from .setting import Figures, Setting
+
+PARTS = ("ours", "baseline", "mkosi", "boot", "plain-boot", "help")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--work", type=Path, default=Path("build/bench"))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="on an earlier run's disks")
+    arguments = parser.parse_args()
+    host.require_ability()
+    with progress.shown():
+        setting = _prepare(arguments.work.absolute())
+        figures, failed = _measure(setting, arguments.only)
+    print(*(f"{value:14,.2f}  {name}" for name, value in figures.items()), sep="\n")
+    print(f"\n{targets.table(figures)}")
+    return int(failed)
+
+
+def _prepare(work: Path) -> Setting:
+    with events.step("Download"):
+        setting = Setting(work, inputs.settle(BuildSettings()))
+        files.write_json(setting.lock, setting.inputs.lock.model_dump())
+        for package in setting.inputs.lock.conda:
+            conda.fetch(package)
+    return setting
+
+
+def _measure(setting: Setting, chosen: list[str]) -> tuple[Figures, bool]:
+    work, lock = setting.work, setting.inputs.lock
+    # A kept index must be of the same moment as the lock.
+    mirrors = paths.cache_dir() / "bench-mirror"
+    kept = mirrors / tree.digest(lock.model_dump()["debian"])[:16]
+    for old in set(mirrors.glob("*")) - {kept}:
+        shutil.rmtree(old)
+    figures, failed = {"load average at the start": os.getloadavg()[0]}, False
+    with mirror.serving(kept, debian.mirrors(BuildSettings()), lock) as local:
+        parts: dict[str, Callable[[], Figures]] = {
+            "ours": lambda: ours.measure(setting),
+            "baseline": lambda: peers.diskimage_builder(setting, local),
+            "mkosi": lambda: peers.mkosi(setting, local),
+            "boot": lambda: {"boot": boot.seconds_to_login(ours.qcow2(setting), work / "boot")},
+            "plain-boot": lambda: {
+                "plain boot": boot.seconds_to_login(peers.plain_guest(setting), work / "plain")
+            },
+            "help": startup.measure,
+        }
+        for name in chosen:
+            try:
+                with events.step(name):
+                    figures |= parts[name]()
+            except (Failure, OSError, RuntimeError, StopIteration) as error:  # the other parts still count
+                print(f"{name} failed: {error!r}", file=sys.stderr)
+                failed = True
+            files.write_json(work / "figures.json", figures)
+    return figures, failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
