@@ -13,6 +13,8 @@ from omnia_guest.core import wait
 
 OCI = "application/vnd.oci.image"
 
+from tests.operations.registry import program
+
 
 def tar(contents, mode=0o644):
     out = io.BytesIO()
@@ -79,7 +81,7 @@ def serving(folder):
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["docker-registry", "serve", "registry.yml"], cwd=folder, **quiet) as server:
+    with subprocess.Popen([program(), "serve", "registry.yml"], cwd=folder, **quiet) as server:
         try:
             assert wait.until(listening, timeout=60, interval=0.05)
             yield http["addr"]
