@@ -28,12 +28,12 @@ async def decide(run: Run) -> Plan | None:
         founder = _founder(run)
         return Plan(founder, True, [guest for guest in joiners if guest is not founder])
     if all(guest.configured for guest in run.guests):
-        if not (pilot := await find_pilot(members)):
+        if not (pilot := await _sound_pilot(members)):
             return None
     else:
-        pilot = await wait.until_async(lambda: find_pilot(members), timeout=run.pace.recheck, interval=1)
+        pilot = await wait.until_async(lambda: _sound_pilot(members), timeout=run.pace.recheck, interval=1)
     if not pilot:
-        message = f"No API server answers on {_names(members)}, so etcd may have lost its quorum."
+        message = f"etcd and the API are not ready on {_names(members)}: the quorum may be lost."
         raise Failure(Finding(Stage.APPLICATION, f"{message} Nothing was changed.", _RESTORE, field="quorum"))
 
     etcd = await pilot.etcd.members()
@@ -54,7 +54,7 @@ async def decide(run: Run) -> Plan | None:
     ]
     _require_consent(run, replaced)
     if joiners:
-        await _require_quorum(members, len(voters))
+        await _require_quorum(run, members, len(voters))
     return Plan(pilot, False, joiners, replaced, learners)
 
 
@@ -62,6 +62,17 @@ async def find_pilot(guests: list[Guest]) -> Guest | None:
     """The first guest whose API server is ready."""
     answers = await at_once(guest.api.readyz() for guest in guests)
     return next((guest for guest, answer in zip(guests, answers, strict=True) if answer.ok), None)
+
+
+async def _sound_pilot(guests: list[Guest]) -> Guest | None:
+    """An API server goes on calling itself ready for a while after its etcd has stopped."""
+    sick = await _sick(guests)
+    return await find_pilot([guest for guest in guests if guest not in sick])
+
+
+async def _sick(guests: list[Guest]) -> list[Guest]:
+    answers = await at_once(guest.etcd.health() for guest in guests)
+    return [guest for guest, answer in zip(guests, answers, strict=True) if not answer.ok]
 
 
 def _founder(run: Run) -> Guest:
@@ -91,10 +102,15 @@ def _require_consent(run: Run, replaced: list[Guest]) -> None:
         raise Failure(*(_refusal(message, fix.format(name), "replace", name) for name in unasked))
 
 
-async def _require_quorum(members: list[Guest], voters: int) -> None:
+async def _require_quorum(run: Run, members: list[Guest], voters: int) -> None:
     """etcd admits a member only while all that stay are healthy, so see to that before removing any."""
-    answers = await at_once(guest.etcd.health() for guest in members)
-    if sick := [guest for guest, answer in zip(members, answers, strict=True) if not answer.ok]:
+    sick: list[Guest] = []
+
+    async def all_healthy() -> bool:
+        sick[:] = await _sick(members)
+        return not sick
+
+    if not await wait.until_async(all_healthy, timeout=run.pace.recheck, interval=1):  # as after an election
         message = (
             f"etcd is unhealthy on {_names(sick)}, which leaves {len(members) - len(sick)} of {voters} "
             "members. Changing its membership now would risk the quorum. Nothing was changed."
