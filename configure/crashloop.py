@@ -11,6 +11,8 @@ from .guest import Guest
 from .observed import ControlPlanePod
 
 LOG_LINES = 10
+# The controller manager gives a slow API server ten seconds, and exits. That is no fault of its own.
+_SYMPTOM = "failed to wait for apiserver being healthy"
 T = TypeVar("T")
 
 
@@ -42,6 +44,8 @@ class CrashWatch:
         first = self._first.setdefault(pod.name, pod)
         # A container that has yet to log may only be slow to start.
         if pod.running or not pod.lines:
+            return False
+        if any(_SYMPTOM in line for line in pod.lines):
             return False
         pace = self._guest.pace
         news = pod.log != first.log or self._benefit_of_doubt.passed

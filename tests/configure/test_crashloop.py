@@ -31,6 +31,7 @@ def seen(restarts, running=False, lived=0.1, lines=("bad flag",)):
         ([seen(0), seen(2), seen(3, running=True)], False),
         ([seen(7), seen(7), seen(7)], False),  # from before we looked, and perhaps mended
         ([seen(0), seen(2, lines=()), seen(2, lines=())], False),  # slow to start
+        ([seen(0), *[seen(4, lines=['err="failed to wait for apiserver being healthy: ..."'])] * 2], False),
     ],
 )
 def test_only_a_loop_that_goes_on_is_reported(looks, looping):
