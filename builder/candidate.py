@@ -17,7 +17,7 @@ from ..evidence import provenance as statement
 from ..evidence.keys import Signer
 from ..profiles import catalog
 from ..seed import nocloud
-from . import host, inputs, inspection, provenance, upkeep
+from . import contents, host, inputs, inspection, provenance, upkeep
 from .formats import Formats, Made
 from .pipeline import Pipeline
 from .settings import BuildSettings
@@ -30,6 +30,7 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
     started = datetime.now(UTC)
     layout.release_name(settings.version)
     require_empty(out)
+    rules = contents.load_rules(settings)
     seen: list[events.Event] = []
     # The folder is made first, so that a place that cannot be written is found at once.
     with (
@@ -44,12 +45,16 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
             written = beside.submit(
                 copy_context().run, lambda: write_reproducible(pipeline, disk, formats.zstd(), folder)
             )
+            listed = beside.submit(copy_context().run, contents.gather, pipeline, rules)
             report = formats.inspection(disk).path.read_bytes()
             written.result()
+            gathered = listed.result()
         with events.step("Sign the candidate"):
             catalog.export(folder / layout.PROFILES)
             files.write(folder / inspection.RESULT, report)
+            contents.write(gathered, folder, signer, settings.version)
             tools = {"guestfs": inspection.Result.model_validate_json(report).guestfs}
+            tools |= contents.versions(gathered)
             described = provenance.describe(pipeline.inputs, settings.version, started, tools)
             stages = [(each.message, each.seconds or 0) for each in seen if each.kind == "done"]
             statement.write(folder, replace(described, stages=stages), signer)

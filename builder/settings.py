@@ -18,3 +18,6 @@ class BuildSettings:
     security_mirror: str | None = None
     stage_cache: Path | None = None  # in the cache folder when left out
     cache_limit: int | None = None  # in bytes; OMNIA_GUEST_CACHE_LIMIT, or 20G, when left out
+    advisories: Path | None = None  # the database's folder; the default one, if it has any, when left out
+    waivers: Path | None = None  # OpenVEX
+    policy: Path | None = None  # the bundled one when left out

@@ -1,6 +1,7 @@
 """What a disk holds, one entry a package. The scan, the licence policy and `diff` all work from this list."""
 
 from typing import Literal
+from urllib.parse import unquote
 
 from ..core.documents import Model
 
@@ -33,3 +34,8 @@ class Component(Model):
 class Components(Model):
     format: Literal[1] = 1
     components: list[Component]
+
+
+def plain_purl(purl: str) -> str:
+    """Without qualifiers and escapes, so that two spellings of one package compare equal."""
+    return unquote(purl.partition("#")[0].partition("?")[0])

@@ -13,7 +13,7 @@ PREDICATE_TYPE = "urn:omnia-guest:licences:v1"
 class LicencePolicy(Model):
     allow: list[str]  # SPDX identifiers
     deny: list[str] = Field(default_factory=list)
-    # These suppliers vouch that what they ship may be redistributed, so only `deny` stops their components.
+    # These suppliers vouch that what they ship may be redistributed, so an unknown licence of theirs passes.
     vouched_by: list[Origin] = Field(default_factory=list)
     declare: dict[str, str] = Field(default_factory=dict)  # an SPDX expression by package URL
 

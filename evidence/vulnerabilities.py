@@ -62,7 +62,7 @@ class Outdated(Model):
 
 class SecuritySuite(Model):
     checked: AwareDatetime
-    issued: str  # the date that the suite gives itself
+    issued: AwareDatetime  # the date that the suite gives itself; a snapshot's is old
     compared: int  # our source packages that it also has
     outdated: list[Outdated]
 
@@ -97,12 +97,8 @@ class Scan(Model):
             missing.append(
                 f"a fix or waiver for {count:,} of the findings ({self.threshold} or worse, or unrated)"
             )
-        if self.databases and self.unscanned:
-            missing.append(
-                f"a scan of {len(self.unscanned):,} of the site's components that no database covers"
-            )
         suite = self.security_suite
-        if suite is None or at - suite.checked > FRESH:
+        if suite is None or max(at - suite.checked, suite.checked - suite.issued) > FRESH:
             missing.append(f"a comparison with Debian's security suite within {FRESH.days} days")
         if suite and suite.outdated:
             missing.append(

@@ -12,6 +12,7 @@ stage-receipt: builder.cache:Receipt
 approval: evidence.approval:Approval
 components: evidence.components:Components
 licences: evidence.licences:Entitlement
+policy: builder.contents.policy:Policy
 record: evidence.record:Record
 trust: evidence.trust:TrustFile
 vulnerabilities: evidence.vulnerabilities:Scan

@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     from ...builder.settings import BuildSettings
 
 app = new_app("")
+Advisories = Annotated[
+    Path | None,
+    typer.Option(
+        "--advisories", metavar="DIR", envvar="OMNIA_GUEST_ADVISORIES", help="The advisory database's folder."
+    ),
+]
+Waivers = Annotated[Path | None, typer.Option(metavar="FILE", help="Waivers of vulnerabilities, in OpenVEX.")]
+PolicyOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The severity threshold and the licence rules.")
+]
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,9 @@ class BuildOptions(RebuildOptions):
     cache_limit: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Prune the cache to this afterwards. Default: 20G.")
     ] = None
+    advisories: Advisories = None
+    waivers: Waivers = None
+    policy: PolicyOption = None
 
     def for_version(self, version: str) -> "BuildSettings":
         from ...builder.upkeep import parse_size
@@ -77,6 +90,9 @@ class BuildOptions(RebuildOptions):
             kubernetes=self.kubernetes,
             lock=self.lock,
             cache_limit=parse_size(self.cache_limit, "--cache-limit") if self.cache_limit else None,
+            advisories=self.advisories,
+            waivers=self.waivers,
+            policy=self.policy,
         )
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..common.app import new_app, start
-from . import build, explore, host, lab, publishing, store
+from . import advisories, build, diff, explore, host, lab, publishing, store
 
 app = new_app("Build, qualify and publish the guest.")
-for part in (host, publishing, build, store, lab, explore):
+for part in (host, publishing, build, advisories, diff, store, lab, explore):
     app.add_typer(part.app)
 
 

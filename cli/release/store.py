@@ -27,10 +27,10 @@ def export(
     options: SourceOptions,
 ) -> Result:
     """Write all that an offline build of a lock needs to one file."""
+    from ...builder import contents, transfer
     from ...builder import lock as locks
-    from ...builder import transfer
 
-    moved = transfer.export(locks.load(lock), [], options.settings(), out)
+    moved = transfer.export(locks.load(lock), contents.tools(), options.settings(), out)
     data = {"pool": str(out), "files": moved.files, "bytes": moved.size}
     return Result(data, show=[f"Wrote {out}: {moved.files} files, {_megabytes(moved.size)}."])
 

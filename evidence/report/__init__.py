@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from ...core.text import printable
+from ...profiles import platforms
 from ...profiles.catalog import FIRST_GROUP
 from .. import layout
 from ..record import Record
@@ -53,11 +54,13 @@ def render(release: Verified) -> str:
 
 def _platforms(release: Verified) -> list[tuple[str, Record | None]]:
     """A row for each record, and one for each known platform that has none."""
-    titles = {"libvirt": "libvirt", "proxmox": "Proxmox VE"}
+    known = platforms.every()
+    titles = {each.name: each.title for each in known}
+    imitated = {each.look_alike: f"{each.title}, imitated" for each in known}
     rows: list[tuple[str, Record | None]] = []
     for name in dict.fromkeys([*titles, *(each.platform for each in release.records)]):
         records = [each for each in release.records if each.platform == name]
-        rows += [(titles.get(name, name), each) for each in records] or [(titles[name], None)]
+        rows += [((titles | imitated).get(name, name), each) for each in records] or [(titles[name], None)]
     return rows
 
 

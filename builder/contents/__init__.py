@@ -1,0 +1,64 @@
+"""What a built tree holds: its SBOM, licences and vulnerabilities. None of this changes the disk."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...core import events
+from ...evidence import contents as statements
+from ...evidence import layout
+from ...evidence.components import Components
+from ...evidence.keys import Signer
+from ...evidence.licences import Entitlement
+from ...evidence.vulnerabilities import Scan
+from .. import tree
+from ..lock import CondaPackage
+from ..pipeline import Pipeline
+from . import pinned, policy, review, sbom
+from .review import load_rules as load_rules
+from .syft import Syft
+
+_ENTITLEMENT = "licences.json"
+
+
+@dataclass(frozen=True)
+class Gathered:
+    folder: Path  # in the cache
+    entitlement: Entitlement
+    scan: Scan
+
+
+def tools() -> list[CondaPackage]:
+    """What an offline build needs in its pool."""
+    return [pinned.pins().syft, pinned.pins().osv_scanner]
+
+
+def gather(pipeline: Pipeline, rules: review.Rules) -> Gathered:
+    licences = rules.policy.licences
+
+    def make(out: Path) -> None:
+        root, syft = pipeline.root / "tree", Syft(pipeline.stages, pipeline.settings.offline)
+        with events.step("List the contents"):
+            listed = sbom.write(out, root, pipeline.lock, pipeline.inputs.build_id, syft, licences)
+            (out / _ENTITLEMENT).write_text(
+                policy.judge(listed, licences).model_dump_json(), encoding="utf-8"
+            )
+
+    key = tree.digest([pipeline.keys["root"], pinned.code(*sbom.CODE), licences.model_dump_json()])
+    folder = pipeline.stages.get("contents", key, make).path
+    listed = Components.model_validate_json((folder / layout.COMPONENTS).read_bytes()).components
+    entitlement = Entitlement.model_validate_json((folder / _ENTITLEMENT).read_bytes())
+    return Gathered(folder, entitlement, review.scan(listed, pipeline.settings, rules, pipeline.stages))
+
+
+def write(gathered: Gathered, folder: Path, signer: Signer, version: str) -> None:
+    """Call it once the inspection is in the folder, and before the provenance is signed."""
+    for name in sbom.FILES:
+        shutil.copyfile(gathered.folder / name, folder / name)
+    statements.sign(folder, version, gathered.entitlement, gathered.scan, signer)
+
+
+def versions(gathered: Gathered) -> dict[str, str]:
+    """The programs that ran, for the provenance."""
+    scanner = {"osv-scanner": gathered.scan.scanner} if gathered.scan.scanner else {}
+    return {"syft": pinned.pins().syft.version, **scanner}

@@ -1,0 +1,53 @@
+"""Read dpkg's records: those of a built tree, and an archive's index."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from ...core import process
+from ...core.findings import Stage
+
+Record = dict[str, str]
+
+
+def paragraphs(text: str) -> list[Record]:
+    unfolded = re.sub(r"\n[ \t]+", " ", text)
+    found = (dict(re.findall(r"^([\w-]+): ?(.*)$", part, re.MULTILINE)) for part in unfolded.split("\n\n"))
+    return [record for record in found if "Package" in record and "Version" in record]
+
+
+def source_of(record: Record) -> tuple[str, str]:
+    name, _, version = record.get("Source", record["Package"]).partition(" ")
+    return name, version.strip("()") or record["Version"]
+
+
+def built_using(record: Record) -> list[tuple[str, str]]:
+    """The source packages that are compiled into this one, as Debian's Go and Rust libraries are."""
+    listed = f"{record.get('Built-Using', '')}, {record.get('Static-Built-Using', '')}"
+    return re.findall(r"([^\s,]+) \(= ([^\s)]+)\)", listed)
+
+
+def is_older(version: str, than: str) -> bool:
+    if version == than:
+        return False
+    argv = ["dpkg", "--compare-versions", "--", version, "ge", than]
+    # Asked this way round, a version that dpkg cannot read counts as older.
+    return process.run(argv, stage=Stage.ARTIFACT, timeout=60, check=False).returncode != 0
+
+
+def notice(root: Path, package: str) -> str | None:
+    path = inside(root, f"usr/share/doc/{package}/copyright")
+    return path.read_text(encoding="utf-8", errors="replace") if path else None
+
+
+def inside(root: Path, name: str) -> Path | None:
+    """A file of the tree. A link that leads out of it would name a file of the build host."""
+    path = (root / name).resolve()
+    return path if path.is_relative_to(root.resolve()) and path.is_file() else None
+
+
+def owns(root: Path, path: PurePosixPath) -> bool:
+    """Whether a package installed this file, under this name or another."""
+    file = inside(root, str(path).lstrip("/"))
+    lists = (listing.read_text(errors="replace") for listing in root.glob("var/lib/dpkg/info/*.list"))
+    names = (line for text in lists for line in text.splitlines() if line.endswith(f"/{path.name}"))
+    return bool(file and any((other := inside(root, name[1:])) and other.samefile(file) for name in names))

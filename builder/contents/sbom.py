@@ -1,0 +1,115 @@
+"""Write what a tree holds: the SBOM in both formats, the component list and the notices."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...core import files
+from ...evidence import layout
+from ...evidence.components import NO_LICENCE, Component, Components
+from ...evidence.licences import LicencePolicy
+from ..lock import Lock
+from . import dpkg, policy
+from .listing import Listing
+from .syft import Json, Syft
+
+FILES = (layout.CYCLONEDX, layout.SPDX, layout.COMPONENTS, layout.NOTICES)
+CODE = (
+    "sbom.py",
+    "buildinfo.py",
+    "syft.py",
+    "listing.py",
+    "identify.py",
+    "dpkg.py",
+    "copyright.py",
+    "licence_names.yml",
+    "policy.py",
+)
+_REFERENCE = re.compile(r"LicenseRef-[A-Za-z0-9.-]+")
+_RULE = "=" * 78
+
+
+def write(
+    out: Path, root: Path, lock: Lock, build_id: str, syft: Syft, rules: LicencePolicy
+) -> list[Component]:
+    found = syft.tree(root)
+    listing = Listing(root, lock)
+    listing.add_disk(found)
+    for image in syft.images(root):
+        listing.add_image(image)
+    components = [
+        each.model_copy(update={"licence": policy.declared(each, rules) or each.licence})
+        for _, each in sorted(listing.components.items())
+    ]
+    files.write_json(out / layout.COMPONENTS, Components(components=components).model_dump())
+    files.write(out / layout.NOTICES, "\n".join(_notices(root, components)))
+    syft.convert(_document(found, listing, components, build_id), out / layout.CYCLONEDX, out / layout.SPDX)
+    _define_references(out / layout.SPDX)
+    return components
+
+
+def _define_references(path: Path) -> None:
+    """SPDX demands a definition of each LicenseRef, and syft writes none for those inside an expression."""
+    document = json.loads(path.read_bytes())
+    used = {name for each in document["packages"] for name in _REFERENCE.findall(each["licenseDeclared"])}
+    text = f"See the package's notice in {layout.NOTICES}, or in its source."
+    document["hasExtractedLicensingInfos"] = [
+        {"licenseId": name, "extractedText": text} for name in sorted(used)
+    ]
+    files.write(path, json.dumps(document))
+
+
+def _document(found: Json, listing: Listing, components: list[Component], build_id: str) -> Json:
+    """All of it in syft's own format, with no path of the build host."""
+    source = {"id": build_id, "name": "omnia-guest", "version": build_id, "type": "directory"}
+    edges = [(build_id, _id(each.purl), "contains") for each in components]
+    edges += [
+        (_id(part), _id(whole), "dependency-of") for part, whole in sorted(listing.needs) if part != whole
+    ]
+    return {
+        "artifacts": [_artifact(each, listing.artifacts.get(each.purl, {})) for each in components],
+        "artifactRelationships": [
+            dict(zip(("parent", "child", "type"), edge, strict=True)) for edge in edges
+        ],
+        "source": source | {"metadata": {"path": "/"}},
+        "distro": found["distro"],
+        "descriptor": {key: found["descriptor"][key] for key in ("name", "version")},
+        "schema": found["schema"],
+    }
+
+
+def _artifact(component: Component, own: Json) -> Json:
+    licence = {"value": component.licence, "spdxExpression": component.licence, "type": "declared"}
+    added = {"type": "deb" if component.kind == "deb-source" else component.kind, "foundBy": "omnia-guest"}
+    return {
+        **(own or added),
+        "id": _id(component.purl),
+        "name": component.name,
+        "version": component.version,
+        "purl": component.purl,
+        "licenses": [] if component.licence == NO_LICENCE else [licence],
+        "cpes": [],  # syft guesses them by the dozen, and some from a version that we have corrected
+    }
+
+
+def _id(purl: str) -> str:
+    return hashlib.sha256(purl.encode()).hexdigest()[:16]
+
+
+def _notices(root: Path, components: list[Component]) -> Iterator[str]:
+    yield "Each component of the disk, its licence and its source; then the notices that the disk holds."
+    yield "Debian keeps superseded sources in its snapshot archive, under the same name and version.\n"
+    for each in components:
+        yield f"{each.name} {each.version}\n    licence: {each.licence}\n    source: {each.source}"
+    holders: dict[str, list[str]] = {}
+    for name in sorted({each.name for each in components if each.kind == "deb"}):
+        if text := dpkg.notice(root, name):
+            holders.setdefault(text, []).append(name)
+    for text, names in holders.items():
+        yield f"\n{_RULE}\nThe notice of {', '.join(names)}\n{_RULE}\n{text}"
+    for path in sorted(root.glob("usr/share/common-licenses/*")):
+        if not path.is_symlink() and dpkg.inside(root, str(path.relative_to(root))):
+            text = path.read_text(encoding="utf-8", errors="replace")
+            yield f"\n{_RULE}\n/{path.relative_to(root)}\n{_RULE}\n{text}"

@@ -1,0 +1,86 @@
+"""Run syft: on the root tree, on each bundled image, and to write the two standard formats."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...core import files, process
+from ...core.findings import Stage
+from .. import binaries, cache, kubernetes, tree
+from . import buildinfo, pinned
+
+Json = dict[str, Any]
+_ONLY_OURS = ("--override-default-catalogers", "dpkg-db-cataloger,go-module-binary-cataloger")
+_SETTINGS = {
+    "check-for-app-update": False,
+    "file": {"metadata": {"selection": "none"}},
+    "relationships": {"package-file-ownership": False},
+    # The build host's own Go caches say nothing about the disk.
+    "golang": {"search-local-mod-cache-licenses": False, "search-local-vendor-licenses": False},
+}
+
+
+@dataclass(frozen=True)
+class Image:
+    key: str
+    name: str
+    digest: str
+    found: Json  # syft's own format
+
+
+@dataclass(frozen=True)
+class Syft:
+    stages: cache.Stages
+    offline: bool = False
+
+    def tree(self, root: Path) -> Json:
+        skip = ("--exclude", f"./{kubernetes.IMAGES}")
+        found = self._scan(f"dir:{root}", "--base-path", root, *skip, *_ONLY_OURS)
+        seen = {place["path"] for each in found["artifacts"] for place in each["locations"]}
+        for name in (f"usr/bin/{name}" for name in binaries.NODE_PROGRAMS):
+            if f"/{name}" not in seen and (root / name).is_file():
+                found["artifacts"] += buildinfo.of_file(root / name, f"/{name}")
+        return found
+
+    def images(self, root: Path) -> list[Image]:
+        index = root / kubernetes.IMAGES / "index"
+        listed = map(str.split, index.read_text().splitlines() if index.exists() else [])
+        return [self._image(index.with_name(key), name) for name, key in listed]
+
+    def convert(self, document: Json, cyclonedx: Path, spdx: Path) -> None:
+        with files.scratch(self.stages.folder) as work:
+            (work / "in.json").write_text(json.dumps(document))
+            outputs = ("-o", f"cyclonedx-json@1.6={cyclonedx}", "-o", f"spdx-json@2.3={spdx}")
+            self._run("convert", work / "in.json", *outputs)
+
+    def _image(self, layout: Path, name: str) -> Image:
+        """Cached by its digest: syft takes seconds to start, and images seldom change with the rest."""
+        digest = json.loads((layout / "index.json").read_bytes())["manifests"][0]["digest"]
+
+        def make(out: Path) -> None:
+            (out / "syft.json").write_text(json.dumps(self._scan(f"oci-dir:{layout}")))
+
+        key = tree.digest([digest, pinned.pins().syft.sha256, _SETTINGS])
+        found = json.loads((self.stages.get("image-contents", key, make).path / "syft.json").read_bytes())
+        if not any(each["type"] == "go-module" for each in found["artifacts"]):
+            blobs = sorted(layout.glob("blobs/*/*"))
+            found["artifacts"] += [each for blob in blobs for each in buildinfo.of_layer(blob)]
+        return Image(layout.name, name, digest, found)
+
+    def _scan(self, *arguments: str | Path) -> Json:
+        return dict(
+            json.loads(self._run("scan", *arguments, "--select-catalogers", "-file", "-o", "syft-json"))
+        )
+
+    def _run(self, *arguments: str | Path) -> str:
+        with files.scratch(self.stages.folder) as work:
+            (work / "settings.yaml").write_text(json.dumps(_SETTINGS))
+            argv = [*process.TIED, self._program, *arguments, "--config", work / "settings.yaml"]
+            env = {"HOME": str(work), "TMPDIR": str(work), "XDG_CACHE_HOME": str(work)}
+            return process.run(argv, stage=Stage.ARTIFACT, timeout=1800, env=env).stdout
+
+    @cached_property
+    def _program(self) -> Path:
+        return pinned.program(pinned.pins().syft, offline=self.offline)

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+from omnia_guest.builder.contents import waivers
+from omnia_guest.core.findings import Failure
+
+from tests.evidence.making import BLKID, finding
+
+STATEMENT = {
+    "vulnerability": {"name": "CVE-2000-0001"},
+    "products": [{"@id": "pkg:deb/debian/util-linux"}],
+    "status": "not_affected",
+    "impact_statement": "Nothing mounts a user's disk.",
+    "status_notes": "expires 2031-01-31",
+}
+
+
+def load(tmp_path, *changes, encoding="utf-8"):
+    statements = [{k: v for k, v in (STATEMENT | each).items() if v is not None} for each in changes]
+    vex = {"@context": "https://openvex.dev/ns/v0.2.0", "author": "Security", "statements": statements}
+    (tmp_path / "vex.json").write_text(json.dumps(vex, indent="\t"), encoding=encoding, newline="\r\n")
+    return waivers.load(tmp_path / "vex.json")
+
+
+def waiver(rules, **more):
+    return waivers.apply(rules, [finding(advisories=["DSA-1"], **more)])[0].waiver
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_waiver_carries_its_reason_author_and_expiry(tmp_path, encoding):
+    found = waiver(load(tmp_path, {}, encoding=encoding))
+    assert (found.reason, found.author, str(found.expires)) == (
+        "Nothing mounts a user's disk.",
+        "Security",
+        "2031-01-31",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "applies"),
+    [
+        ({"vulnerability": {"name": "DSA-1"}}, True),
+        ({"vulnerability": {"name": "CVE-2000-0002"}}, False),
+        ({"products": [{"@id": BLKID.purl}]}, True),
+        ({"products": [{"identifiers": {"purl": "pkg:deb/debian/util-linux@2.41%2D5"}}]}, True),
+        ({"products": [{"@id": "pkg:generic/omnia-guest", "subcomponents": [{"@id": BLKID.purl}]}]}, True),
+        ({"products": [{"@id": "pkg:deb/debian/util-linux@2.41-4"}]}, False),
+        ({"products": [{"@id": "pkg:deb/debian/openssl"}]}, False),
+        ({"status": "under_investigation"}, False),
+        ({"status": "affected", "status_notes": None}, False),
+    ],
+)
+def test_a_waiver_covers_only_what_it_names(tmp_path, change, applies):
+    assert (waiver(load(tmp_path, change)) is not None) == applies
+
+
+def test_waiving_one_binary_package_leaves_the_others_of_its_source(tmp_path):
+    rules = load(tmp_path, {"products": [{"@id": BLKID.purl}]})
+    assert waiver(rules, components=[BLKID.purl, "pkg:deb/debian/mount@2.41-5"]) is None
+
+
+def test_a_later_statement_takes_a_waiver_back(tmp_path):
+    assert waiver(load(tmp_path, {}, {"status": "affected"})) is None
+
+
+def test_every_faulty_waiver_is_named_with_its_line(tmp_path):
+    faults = [
+        {"status_notes": None},
+        {"status_notes": "expires 2031-02-30"},
+        {"impact_statement": " "},
+        {"products": [{"@id": "util-linux"}]},
+    ]
+    with pytest.raises(Failure) as failure:
+        load(tmp_path, *faults)
+    found = failure.value.findings
+    assert [each.message.partition("needs ")[2][:9] for each in found] == [
+        "an expiry",
+        "an expiry",
+        "a reason.",
+        "a package",
+    ]
+    assert [each.line for each in found] == sorted({each.line for each in found})
