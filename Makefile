@@ -1,7 +1,11 @@
 # `make release` and `make test` each do all their own set-up.
 PYTHON ?= python3
 BIN := .venv/bin
-SUITE ?= smoke
+GRADE ?= development
+SUITE ?= $(if $(filter production,$(GRADE)),full,smoke)
+# Named here, because under sudo the default would be root's.
+ADVISORIES ?= $(or $(OMNIA_GUEST_ADVISORIES),$(patsubst %/osv-scanner,%,$(wildcard \
+	$(or $(OMNIA_GUEST_STATE),$(or $(XDG_STATE_HOME),$(HOME)/.local/state)/omnia-guest)/advisories/osv-scanner)))
 # Building and booting need root; the caller's own cache and agent stay out of it.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,scripts/as-root)
 CHECKED := builder cli configure core evidence inventory profiles qualify rollout seed
@@ -10,7 +14,9 @@ CHECKED := builder cli configure core evidence inventory profiles qualify rollou
 .DEFAULT_GOAL := release
 
 release: setup
-	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' \
+	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
+		$(if $(TRUST),--trust '$(TRUST)') $(if $(ADVISORIES),--advisories '$(ADVISORIES)') \
+		$(if $(WAIVERS),--waivers '$(WAIVERS)') $(if $(POLICY),--policy '$(POLICY)') \
 		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') $(RELEASE_FLAGS)
 
 test: setup

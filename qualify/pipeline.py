@@ -2,41 +2,102 @@
 
 import shutil
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ..builder import candidate as builder
+from ..builder.contents import advisories
 from ..builder.settings import BuildSettings
 from ..core import events, files, logs
-from ..core.findings import raise_on_errors
-from ..evidence import layout, publish
+from ..core.findings import Finding, raise_on_errors
+from ..evidence import grade, layout, profile_versions, publish, verify, vulnerabilities
 from ..evidence.keys import Signer
-from ..evidence.trust import Trust
+from ..evidence.trust import Role, Trust
 from ..evidence.verify import Verified
-from . import doctor
+from ..profiles import catalog
+from . import accelerator, doctor, records
 from .run import qualify
 
 
-def release(settings: BuildSettings, dist: Path, *, suite: str, signer: Signer) -> Verified:
+def release(
+    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust | None = None
+) -> Verified:
     """Make a development release. Until its last step, nothing shows in `dist` but a hidden folder."""
     settings = replace(settings, version=publish.development_version(settings.version))
+    trust = trust or Trust.of_key(signer.public)
+    _check(settings, dist, signer, trust, ("build", "qualify", "release"))
+    with files.scratch(dist) as work:
+        with events.step("build"):
+            builder.build(settings, work / "candidate", signer)
+        _qualify(work / "candidate", suite, signer, trust)
+        with events.step("publish"):
+            return publish.publish(work / "candidate", dist, signer, trust)
+
+
+def production_candidate(
+    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust
+) -> Verified:
+    """Build and qualify, and stop where people must approve. Each need is checked as soon as it shows."""
+    with events.step("check what production grade needs"):
+        raise_on_errors(foreseen(settings, dist, suite=suite, signer=signer, trust=trust))
+    _check(settings, dist, signer, trust, ("build", "qualify"))
+    candidate = dist / f"candidate-{settings.version}"
+    with events.step("build"):
+        builder.build(settings, candidate, signer)
+    built = verify.verify_candidate(candidate, trust, disks=False)
+    fix = f"`omnia-release advisories show` on {candidate} lists the causes. Remove it to build again."
+    raise_on_errors(publish.lacking(grade.missing_from_build(built), fix))
+    _qualify(candidate, suite, signer, trust)
+    qualified = verify.verify_candidate(candidate, trust, disks=False)
+    unapproved = qualified.approvals_missing(catalog.FIRST_GROUP)
+    fix = f"Run `omnia-release qualify {candidate} --suite full` on a host with KVM."
+    raise_on_errors(publish.lacking([need for need in qualified.missing if need not in unapproved], fix))
+    return qualified
+
+
+def foreseen(
+    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust
+) -> list[Finding]:
+    """What production grade would lack, as far as it shows before anything is built."""
+    found = publish.name_taken(dist, settings.version)
+    if signer.development:
+        found += publish.lacking(
+            [grade.SUPPLIED_KEY], "Make one with `omnia-release keygen`, and give it as KEY."
+        )
+    product, validation = ({key.hint for key in trust.keys(role)} for role in ("product", "validation"))
+    if not (product and validation and len(product | validation) > 1):
+        need = "different trusted keys for the roles product and validation"
+        found += publish.lacking([need], "List them in a trust file, and give it as TRUST.")
+    databases = advisories.describe(settings.advisories or advisories.default_folder())
+    fix = "Get the database with `omnia-release advisories fetch`, or `advisories import`."
+    found += publish.lacking(vulnerabilities.database_needs(databases, datetime.now(UTC)), fix)
+    if settings.offline:
+        need = "a comparison with Debian's security suite"
+        found += publish.lacking([need], "Leave out --offline; --security-mirror can name a mirror inside.")
+    if suite != records.COMPLETE_SUITE:
+        found += publish.lacking(["the full suite"], "Leave out SUITE.")
+    if (detected := accelerator.detect()).name != "kvm":
+        found += publish.lacking([f"KVM ({detected.reason})"], "Run it on a host where KVM works.")
+    return found
+
+
+def _check(
+    settings: BuildSettings, dist: Path, signer: Signer, trust: Trust, roles: tuple[Role, ...]
+) -> None:
     layout.release_name(settings.version)
-    trust = Trust.of_key(signer.public)
+    for role in roles:
+        trust.require(signer.public, role)
+    bundled = [catalog.profile(str(path)) for path in catalog.profile_files()]
+    raise_on_errors(profile_versions.judge(bundled, profile_versions.released(dist)))
     with events.step("check the host"):
         raise_on_errors(doctor.judge(doctor.gather(dist)))
-    with files.scratch(dist) as work:
-        candidate = work / "candidate"
-        with events.step("build"):
-            builder.build(settings, candidate, signer)
-        try:
-            with events.step("qualify"):
-                qualify(candidate, suite=suite, signer=signer, trust=trust, workdir=logs.folder())
-        except BaseException:
-            _keep_records(candidate)
-            raise
-        with events.step("publish"):
-            return publish.publish(candidate, dist, signer, trust)
 
 
-def _keep_records(candidate: Path) -> None:
-    if (records := candidate / layout.RECORDS).is_dir():
-        shutil.copytree(records, logs.folder() / layout.RECORDS, dirs_exist_ok=True)
+def _qualify(candidate: Path, suite: str, signer: Signer, trust: Trust) -> None:
+    try:
+        with events.step("qualify"):
+            qualify(candidate, suite=suite, signer=signer, trust=trust, workdir=logs.folder())
+    except BaseException:
+        if (made := candidate / layout.RECORDS).is_dir():
+            shutil.copytree(made, logs.folder() / layout.RECORDS, dirs_exist_ok=True)
+        raise

@@ -1,5 +1,6 @@
 """Commands that sign and publish."""
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
@@ -89,12 +90,21 @@ def publish(
     return describe(publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION))
 
 
-@command(app, "run", "omnia-release run --suite smoke")
+@command(
+    app,
+    "run",
+    "omnia-release run --suite smoke",
+    "omnia-release run --grade production --version 1.0.0 --key release.key --trust trust.yml",
+)
 def run(
     options: BuildOptions,
     version: Annotated[str | None, typer.Option(help="The release's name; by default the toolkit's.")] = None,
-    suite: Annotated[str, typer.Option(help="The qualification suite.")] = "smoke",
+    suite: Annotated[str | None, typer.Option(help="By default smoke, and full for production.")] = None,
     key: Annotated[Path | None, typer.Option(help=f"A private key; by default {DEVELOPMENT_KEY}.")] = None,
+    trust: TrustOption = None,
+    grade: Annotated[
+        Grade, typer.Option(help="For production, stop at a candidate that awaits its approvals.")
+    ] = Grade.DEVELOPMENT,
     dist: Dist = Path("dist"),
     logs_under: Annotated[Path | None, typer.Option("--logs", help="Keep logs below this folder.")] = None,
 ) -> Result:
@@ -103,16 +113,31 @@ def run(
 
     from ...core import events, logs
     from ...evidence import keys
+    from ...evidence.trust import Trust, load_trust
     from ...qualify import pipeline
     from ..common.progress import duration
     from ..common.releases import describe
 
     logs.keep_under(logs_under)
     signer = keys.load_signer(key) if key else keys.development_signer(DEVELOPMENT_KEY)
+    trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
     settings = options.for_version(version or metadata.version("omnia-guest"))
+    production = grade is Grade.PRODUCTION
+    make = pipeline.production_candidate if production else pipeline.release
+    suite = suite or ("full" if production else "smoke")
     seen: list[events.Event] = []
     with events.listening(seen.append):
-        result = describe(pipeline.release(settings, dist, suite=suite, signer=signer))
+        made = make(settings, dist, suite=suite, signer=signer, trust=trusted)
     stages = {each.message: each.seconds or 0 for each in seen if each.kind == "done" and not each.path}
     times = Table(["stage", "time"], [[name, duration(seconds)] for name, seconds in stages.items()])
-    return Result(result.data | {"stages": stages}, show=[times, "", *result.show])
+    result, left = describe(made), _remaining(made.folder, trust, dist) if production else []
+    show = [times, "", *result.show, *(["", "Each holder of a key now runs:", *left] if left else [])]
+    return Result(result.data | {"stages": stages, "next": left}, result.findings, show)
+
+
+def _remaining(candidate: Path, trust: Path | None, dist: Path) -> list[str]:
+    commands = [
+        ["approve", candidate, "--role", role, "--key", f"{role}.key"] for role in ("product", "validation")
+    ]
+    commands.append(["publish", candidate, "--grade", "production", "--dist", dist, "--key", "release.key"])
+    return [shlex.join(map(str, ["omnia-release", *words, "--trust", trust])) for words in commands]
