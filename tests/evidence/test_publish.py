@@ -3,9 +3,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from omnia_guest.builder import candidate as builder
 from omnia_guest.evidence import layout, publish, report
+from omnia_guest.qualify import doctor, pipeline
 
-from tests.support import make_release, run_cli
+from tests.support import add_record, make_candidate, make_release, run_cli
 
 
 def test_a_release_under_one_development_key_verifies_and_says_so(tmp_path):
@@ -86,3 +88,20 @@ def test_a_release_of_the_first_format_still_verifies():
     sample = Path(__file__).with_name("format-1")
     said = run_cli("guest", "verify", sample / "release", "--trust", sample / "trust.yml", "--json").json
     assert (said["ok"], said["grade"], said["vulnerabilities"]["found"]) == (True, "production", 1)
+
+
+def test_a_development_run_publishes_under_a_suffix_with_a_key_of_its_own(tmp_path, monkeypatch):
+    """Stand-ins build and boot."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        builder, "build", lambda settings, out, signer: make_candidate(out, signer, settings.version)
+    )
+    monkeypatch.setattr(
+        pipeline, "qualify", lambda out, suite, signer, **_: add_record(out, signer, suite=suite)
+    )
+    monkeypatch.setattr(doctor, "judge", lambda _: [])
+    said = run_cli(
+        "release", "run", "--grade", "development", "--version", "1.2.3", "--logs", "logs", "--json"
+    ).json
+    assert (said["version"][:10], said["records"][0]["suite"], said["next"]) == ("1.2.3-dev.", "smoke", [])
+    assert run_cli("guest", "verify", "dist/latest", "--key", ".keys/release.pub").code == 0
