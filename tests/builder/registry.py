@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 from omnia_guest.core import wait
 
-OCI = "application/vnd.oci.image"
-
 from tests.operations.registry import program
+
+OCI = "application/vnd.oci.image"
 
 
 def tar(contents, mode=0o644):
