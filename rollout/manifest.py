@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ..core.documents import Key, Model
 from ..core.secrets import redact
 from ..inventory.values import OneOrMore
-from .values import Label, Ranges
+from .values import Label, Ranges, Service, shaped
 
 Side = Literal["source", "target"]
 
@@ -33,7 +33,7 @@ Digest = Annotated[str, AfterValidator(_digest)]
 class Package(Model):
     name: Label
     version: Label  # as dpkg prints it; for RPM, version-release
-    file: Annotated[str, Field(pattern=r"\.(deb|rpm)$")]  # relative to the manifest
+    file: Annotated[str, shaped(r".*\.(deb|rpm)", "name a .deb or .rpm file")]  # relative to the manifest
     sha256: Digest | None = None  # `sign` pins it when left out
 
     @property
@@ -42,7 +42,7 @@ class Package(Model):
 
 
 class BootFile(Model):
-    url: Annotated[Public, Field(pattern=r"^https?://\S+$")]
+    url: Annotated[Public, shaped(r"https?://\S+", "give the http or https URL that the nodes boot")]
     sha256: Digest | None = None
 
     @model_validator(mode="before")
@@ -97,7 +97,7 @@ class Payload(Model):
 class Change(Model):
     update: Payload
     rollback: Payload | None = None  # optional only so that its absence is reported as an artifact's
-    restart: OneOrMore[Label] = Field(default_factory=list)  # services, after packages
+    restart: OneOrMore[Service] = Field(default_factory=list)  # services, after packages
     becomes: Label | None = None  # the functional group's new name, where an OS upgrade changes it
 
     def towards(self, side: Side) -> Payload:

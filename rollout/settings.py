@@ -8,12 +8,15 @@ from pydantic import Field, HttpUrl
 from ..core.documents import Model
 from ..core.telemetry import Push
 from ..inventory.values import OneOrMore, SitePath
-from .values import Label, Seconds
+from .values import Label, Seconds, Service, shaped
 
-Address = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$")]
-Endpoint = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+:[0-9]{1,5}$")]
-RemotePath = Annotated[str, Field(pattern=r"^/")]
-Account = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_.-]{0,31}$")]
+Address = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,252}", "give a hostname or an IPv4 address")]
+Endpoint = Annotated[str, shaped(r"[\w.-]+:[0-9]{1,5}", "write host:port")]
+RemotePath = Annotated[str, shaped(r"/.*", "a path on a host starts with /")]
+Account = Annotated[str, shaped(r"[a-z_][a-z0-9_.-]{0,31}", "give a login name, in lower case")]
+Share = Annotated[
+    str, Field(coerce_numbers_to_str=True), shaped(r"[0-9]{1,9}|(100|[0-9]{1,2}) ?%", "write 64 or 25%")
+]
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -34,7 +37,7 @@ class Certificate(Model):
 class Health(Model):
     """What a host must show before it returns to service."""
 
-    services: OneOrMore[Label] = Field(default_factory=list)
+    services: OneOrMore[Service] = Field(default_factory=list)
     mounts: OneOrMore[RemotePath] = Field(default_factory=list)
     secrets: OneOrMore[RemotePath] = Field(default_factory=list)  # present, and closed to other users
     certificates: OneOrMore[Certificate] = Field(default_factory=list)
@@ -45,9 +48,7 @@ class Health(Model):
 class Compute(Health):
     groups: dict[str, Health] = Field(default_factory=dict)  # more checks, by functional group
     readiness: OneOrMore[str] = Field(default_factory=list)  # shell commands, run here at each gate
-    max_unavailable: Annotated[
-        str, Field(pattern=r"^([0-9]+|(100|[0-9]{1,2}) ?%)$", coerce_numbers_to_str=True)
-    ] = "50%"
+    max_unavailable: Share = "50%"
     failure_budget: Annotated[int, Field(ge=0)] = 0
     drain_seconds: Seconds = 4 * 3600
     running_jobs: Literal["wait", "requeue"] = "wait"

@@ -62,6 +62,19 @@ def _checked(ranges: str) -> str:
     return ranges
 
 
-Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.+~:-]{0,99}$"), BeforeValidator(_number_as_text)]
+def shaped(pattern: str, rule: str) -> AfterValidator:
+    """Like a field's `pattern`, with an error in words."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+_LABEL = shaped(r"[A-Za-z0-9][\w.+~^:-]{0,199}", "use letters, digits and . _ + ~ ^ : - only, with no spaces")
+Label = Annotated[str, _LABEL, BeforeValidator(_number_as_text)]
+Service = Annotated[str, shaped(r"\w[\w.:@\\-]{0,254}", "name one systemd unit, as in slurmd")]
 Ranges = Annotated[str, BeforeValidator(_joined), AfterValidator(_checked)]
 Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]

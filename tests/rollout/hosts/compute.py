@@ -160,6 +160,7 @@ class Cluster:
                 self.diskless.start()
                 button.unlink(missing_ok=True)
                 booted.set()
+        self.diskless.power_off()  # its systemd-nspawn dies with this thread, and would leave the node running
 
     def drained(self):
         lines = self.controller.out("sinfo -hN -t drain -o '%N|%E'").splitlines()
@@ -178,7 +179,9 @@ def cluster(site):
         made.provision()
         made.start()
         booted, done = threading.Event(), threading.Event()
-        threading.Thread(target=made.firmware, args=(booted, done), daemon=True).start()
+        firmware = threading.Thread(target=made.firmware, args=(booted, done), daemon=True)
+        firmware.start()
+        stack.callback(firmware.join, 120)
         stack.callback(done.set)
         assert booted.wait(120)
         made.wait_for_ssh()

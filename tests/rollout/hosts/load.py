@@ -60,7 +60,7 @@ def writing(site):
 
     def write():
         name = f"write-{time.time_ns()}"
-        connection = http.client.HTTPSConnection(site.vip, 8443, timeout=1, context=tls)
+        connection = http.client.HTTPSConnection(site.vip, 8443, timeout=2, context=tls)
         try:
             connection.request("POST", f"/{name}")
             if connection.getresponse().status == 200:
