@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import ClassVar
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from omnia_guest.core.findings import Failure, Finding, Stage
@@ -92,7 +92,9 @@ class Crashing(RuleBasedStateMachine):
 def explore(machine, runs, places=()):
     """With `places`, each of them must have met each kind of fault."""
     Crashing.met.clear()
-    run_state_machine_as_test(machine, settings=settings(max_examples=runs, stateful_step_count=10))
+    # Faults come from a seed, which cannot be shrunk.
+    limits = settings(max_examples=runs, stateful_step_count=10, phases=[Phase.generate])
+    run_state_machine_as_test(machine, settings=limits)
     assert Crashing.met.pop("runs") >= runs
     assert not [(place, kind) for place in places for kind in KINDS if not Crashing.met[place, kind]]
     print(f"{machine.__name__}: {runs} runs, {Crashing.met.total()} faults in {len(Crashing.met)} ways.")

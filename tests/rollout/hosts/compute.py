@@ -160,7 +160,7 @@ class Cluster:
                 self.diskless.start()
                 button.unlink(missing_ok=True)
                 booted.set()
-        self.diskless.power_off()  # its systemd-nspawn dies with this thread, and would leave the node running
+        self.diskless.power_off()  # systemd-nspawn dies with this thread, and would leave the node up
 
     def drained(self):
         lines = self.controller.out("sinfo -hN -t drain -o '%N|%E'").splitlines()

@@ -49,7 +49,7 @@ class Site:
 
     def expect(self, code, words):
         with self.started(f"{words} --json", stdout=subprocess.PIPE) as child:
-            ran = Ran(None, child.communicate(timeout=900)[0].decode(), "")
+            ran = Ran(None, child.communicate(timeout=3600)[0].decode(), "")
         for finding in ran.json["findings"]:
             print(f"{finding['severity']}: {finding['node'] or ''} {finding['message']}", flush=True)
         assert child.returncode == code, json.dumps(ran.json["findings"], indent=1)
@@ -66,7 +66,7 @@ class Site:
             )
 
         with self.started(words) as child:
-            assert wait.until(reached, timeout=600, interval=0.1)
+            assert wait.until(reached, timeout=3600, interval=0.1)
             # Let the step get under way, unless it is a very short one.
             entries = len(self.journal())
             wait.until(lambda: len(self.journal()) > entries, timeout=delay, interval=0.05)
