@@ -38,6 +38,7 @@ def faults(places):
 class Crashing(RuleBasedStateMachine):
     part = outcome = None
     met: ClassVar = Counter()
+    pinned: ClassVar = {}
 
     def __init__(self):
         super().__init__()
@@ -50,7 +51,7 @@ class Crashing(RuleBasedStateMachine):
             state = order(self.state)
         except Failure:
             return
-        self.faults = dict(faults or {})
+        self.faults = {} if faults is None else faults | self.pinned
         saved = None if self.state is None else EMPTY.but(**{self.part: self.state})
 
         def save(state):
@@ -90,11 +91,25 @@ class Crashing(RuleBasedStateMachine):
 
 
 def explore(machine, runs, places=()):
-    """With `places`, each of them must have met each kind of fault."""
+    """With `places`, each of them must meet each kind of fault. What chance missed gets further runs."""
+
+    def run(count, pinned):
+        Crashing.pinned = pinned
+        # Faults come from a seed, which cannot be shrunk.
+        limits = settings(max_examples=count, stateful_step_count=10, phases=[Phase.generate])
+        run_state_machine_as_test(machine, settings=limits)
+
+    def missed(kind):
+        return [place for place in places if not Crashing.met[place, kind]]
+
     Crashing.met.clear()
-    # Faults come from a seed, which cannot be shrunk.
-    limits = settings(max_examples=runs, stateful_step_count=10, phases=[Phase.generate])
-    run_state_machine_as_test(machine, settings=limits)
-    assert Crashing.met.pop("runs") >= runs
-    assert not [(place, kind) for place in places for kind in KINDS if not Crashing.met[place, kind]]
-    print(f"{machine.__name__}: {runs} runs, {Crashing.met.total()} faults in {len(Crashing.met)} ways.")
+    run(runs, {})
+    for kind in KINDS:
+        for place in missed(kind):
+            for count in (15, 200):
+                if place in missed(kind):
+                    run(count, {place: kind})
+        assert not missed(kind), kind
+    made = Crashing.met.pop("runs")
+    assert made >= runs
+    print(f"{machine.__name__}: {made} runs, {Crashing.met.total()} faults in {len(Crashing.met)} ways.")
