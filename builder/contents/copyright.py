@@ -68,7 +68,8 @@ def reference(source: str, name: str) -> str:
 @cache
 def _known() -> tuple[dict[str, str], dict[str, str]]:
     """SPDX's licences and exceptions, by their names in lower case."""
-    licences, exceptions = dict(documents.read_yaml(Path(__file__).with_name("licence_names.yml")).data), {}
+    licences = dict(documents.read_yaml(Path(__file__).with_name("licence_names.yml")).data)
+    exceptions: dict[str, str] = {}
     for entry in get_license_index():
         name = entry.get("spdx_license_key")
         if name and not name.startswith("LicenseRef-") and not entry.get("is_deprecated"):

@@ -53,6 +53,7 @@ def test_the_page_is_offline_and_each_link_leads_somewhere(team):
         "Development grade",
         "a vulnerability scan",
         "Not scanned",
+        "qualified in emulation",
         "not demonstrated on KVM",
         *criteria.TITLES,
     ):
