@@ -1,8 +1,8 @@
 .PHONY: test-rollout demo-rollout benchmark-rollout
 ROLLOUT_HOSTS := tests/rollout/hosts
 
-# Real Slurm and Pacemaker on container hosts, and 1,000 runs of each state machine.
-# SLOW=1 adds what does not fit in CI. The hosts mostly wait, so the files run side by side.
+# Real Slurm and Pacemaker on container hosts. They mostly wait, so the files run side by side.
+# SLOW=1 adds the other scenarios, and 1,000 runs of each state machine.
 test-rollout: setup
 	$(AS_ROOT) $(BIN)/pytest tests/rollout -m 'rollout$(if $(SLOW),, and not slow)' -n 3 --dist loadfile \
 		-rsP --show-capture=stdout $(PYTEST_FLAGS)

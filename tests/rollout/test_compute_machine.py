@@ -106,8 +106,10 @@ class ComputeRuns(Crashing):
         )
         if not (outcome and nodes and self.whole and self.one_node_fails):
             return super().failed(state, outcome)
-        if state.step in ("update", "reboot", "validate", "test"):
+        if state.step in ("update", "reboot", "validate"):
             self.nodes[nodes[0]].checked = False
+        if state.step == "test":
+            self.nodes[nodes[0]].tested = False
         return compute.Outcome(
             **vars(outcome) | {"problems": [Problem(message="Dead.", fix="None.", node=nodes[0])]}
         )
@@ -211,6 +213,7 @@ def test_invariants_hold():
     explore(ComputeRuns, 40)
 
 
+@pytest.mark.slow
 @pytest.mark.rollout
 def test_invariants_hold_over_a_thousand_runs_with_every_fault_at_every_step():
     explore(ComputeRuns, 1000, PLACES)

@@ -164,6 +164,7 @@ def test_invariants_hold():
     explore(OimRuns, 40)
 
 
+@pytest.mark.slow
 @pytest.mark.rollout
 def test_invariants_hold_over_a_thousand_runs_with_every_fault_at_every_step():
     explore(OimRuns, 1000, PLACES)

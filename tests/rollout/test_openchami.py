@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 from omnia_guest.core.findings import Failure
 from omnia_guest.rollout.drivers.boot import Booter
 from omnia_guest.rollout.drivers.openchami import Service, by_service
@@ -13,7 +14,6 @@ from omnia_guest.rollout.drivers.site import reach
 from omnia_guest.rollout.manifest import Manifest
 from omnia_guest.rollout.plan import Member
 from omnia_guest.rollout.settings import OpenChami, Settings
-from ruamel.yaml import YAML
 
 from tests.rollout.openchami import TOKEN, StandIn
 from tests.rollout.pki import certificates
@@ -116,17 +116,18 @@ def test_every_exchange_fits_the_published_api(service):
     stand_in, settings = service
     there_and_back(stand_in, settings)
     assert Service(settings).disagreements(MEMBERS) == []
-    yaml = YAML(typ="safe")
-    yaml.allow_duplicate_keys = True
-    smd, bss = (
-        yaml.load(Path(PUBLISHED, name)) for name in ("smd/api/swagger_v2.yaml", "bss/api/swagger.yaml")
+    texts = (
+        Path(PUBLISHED, name).read_text() for name in ("smd/api/swagger_v2.yaml", "bss/api/swagger.yaml")
     )
+    smd, bss = (yaml.load(text, yaml.CSafeLoader) for text in texts)
+    # The published pattern allows only hex digits, which its own example label breaks.
+    smd["definitions"]["Group.1.0.0"]["properties"]["label"] = {"type": "string"}
     for method, path, body, status, answer in stand_in.exchanges:
         if path.startswith("/bootconfigurations"):
             fits_boot_service(method, path, body, status)
             continue
-        api = smd if path.startswith(smd["basePath"]) else bss
-        operation = api["paths"][path.removeprefix(smd["basePath"])][method.lower()]
+        api = smd if path.startswith("/hsm/v2") else bss
+        operation = api["paths"][path.removeprefix("/hsm/v2")][method.lower()]
         response = {str(code): each for code, each in operation["responses"].items()}[str(status)]
         sent = next(
             (each["schema"] for each in operation.get("parameters", []) if each.get("in") == "body"), None
