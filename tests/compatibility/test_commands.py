@@ -5,6 +5,8 @@ from pathlib import Path
 
 import typer
 
+from tests.support import run_cli
+
 PROMISED = Path(__file__).with_name("commands.txt")
 
 
@@ -24,6 +26,7 @@ def walk(command, name):
 def offered():
     lines = set()
     for program in ("guest", "release", "rollout"):
+        run_cli(program, "--version")  # a program gets its own options as it starts
         app = import_module(f"omnia_guest.cli.{program}.main").app
         lines |= set(walk(typer.main.get_command(app), f"omnia-{program}"))
     return lines
