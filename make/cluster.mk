@@ -1,7 +1,8 @@
 .PHONY: test-cluster bench-configure
 # Real Kubernetes on container nodes. SLOW=1 adds what does not fit in CI.
+# A file is one cluster, and a cluster often waits, so two run side by side.
 test-cluster: setup
-	$(AS_ROOT) $(BIN)/pytest -m 'cluster$(if $(SLOW),, and not slow)' --durations=10 $(PYTEST_FLAGS)
+	$(AS_ROOT) $(BIN)/pytest -m 'cluster$(if $(SLOW),, and not slow)' -n 2 --dist loadfile --durations=10 $(PYTEST_FLAGS)
 
 # `configure` against bare kubeadm, on an otherwise idle machine.
 bench-configure: setup

@@ -9,7 +9,7 @@ from tests.cluster import faults
 from tests.cluster.nodes import Network
 from tests.cluster.site import IN_CONTAINERS, Site, blamed, paced, states, story
 
-pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+pytestmark = pytest.mark.cluster
 NOW = ("--settle", 0)
 
 

@@ -296,7 +296,6 @@ def test_a_first_node_that_is_down_or_new_starts_no_second_cluster_and_rejoins_w
     assert first.kubectl("get configmap kept -o jsonpath={.data.since}") == "before"
 
 
-@pytest.mark.slow
 def test_the_cluster_survives_a_power_cut_of_all_nodes(site):
     site.nodes[0].kubectl("create secret generic lasting --from-literal=a=b")
     for node in site.nodes:
