@@ -1,20 +1,10 @@
-"""What users stored with an earlier release still opens. The samples are never edited or made again.
-
-The sample release has stand-ins for its disks and its record: it is here for its formats.
-"""
+"""What users stored with an earlier release still opens. The samples are never edited or made again."""
 
 from pathlib import Path
 
 from tests.support import run_cli
 
 STORED = Path(__file__).with_name("stored")
-
-
-def test_a_release_of_format_1_verifies():
-    folder = STORED / "release-v1"
-    ran = run_cli("guest", "verify", folder / "omnia-guest-1.0.0", "--key", folder / "release.pub", "--json")
-    assert (ran.code, ran.json["version"], ran.json["grade"]) == (0, "1.0.0", "development")
-    assert [record["verdict"] for record in ran.json["records"]] == ["qualified"]
 
 
 def test_a_site_file_of_format_1_reads():

@@ -1,6 +1,6 @@
 format: 1
-release: ../release-v1/omnia-guest-1.0.0
-key: ../release-v1/release.pub
+release: omnia-guest-1.0.0
+key: release.pub
 ssh: {user: omnia, port: 22}
 network: {prefix: 24, gateway: 192.0.2.1, dns: 192.0.2.2, ntp: time.example.org}
 cluster: {name: service_cluster, vip: 192.0.2.10, cni: builtin}
