@@ -55,8 +55,8 @@ class Worker:
         for seat in failed.seats:
             with suppress(Failure):  # the VM may be gone, and the first error matters more
                 seat.machine.screenshot()
+        events.note(f"{failed.scenario.name}: {error}")  # the suite may run for another hour
         if self.plan.keep == "failed":
-            events.note(str(error))
             self._keep(failed)
 
     def _keep(self, kept: bench.Bench) -> None:

@@ -12,9 +12,10 @@ from .handover import LOOK_SECONDS, blamed
 
 _MARK = "/run/omnia-lab-mark"
 _SERVICES = "systemctl list-units --type=service --state=running --plain --no-legend | cut -d' ' -f1"
-# Any login writes logs and temporary files, and starts the user's own service manager.
+# Any login writes logs and temporary files, and starts the user's own service manager. /run is in memory.
+_TRANSIENT = "-path /var/log -o -path /var/tmp -o -path /tmp -o -path /run"
 _WRITTEN = f"""
-find / -xdev \\( -path /var/log -o -path /var/tmp -o -path /tmp \\) -prune -o -cnewer {_MARK} -print
+find / -xdev \\( {_TRANSIENT} \\) -prune -o -cnewer {_MARK} -print
 {_SERVICES} | grep -v ^user@ | grep -vxFf {_MARK} || true
 """
 
