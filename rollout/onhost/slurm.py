@@ -14,7 +14,7 @@ from typing import Any
 from .common import Refused, alone, attempt, complaint, run, tries
 
 JOB_FIELDS = {"id": "JobID", "user": "UserName", "nodes": "NodeList", "state": "State", "left": "TimeLeft"}
-JOB_FIELDS |= {"requeue": "Requeue", "batch": "BatchFlag"}
+JOB_FIELDS |= {"requeue": "Requeue", "batch": "BatchFlag", "array": "ArrayJobID", "task": "ArrayTaskID"}
 # Only our own line goes to standard output, whatever the site's command prints.
 TEST = 'sh -c "$1" >&2 && echo "passed $SLURMD_NODENAME"'
 
@@ -52,6 +52,10 @@ def jobs(names: Iterable[str]) -> list[dict[str, str]]:
     columns = ",".join(f"{name}:|" for name in JOB_FIELDS.values())
     lines = run("squeue", "--all", "--noheader", f"--nodelist={listed}", f"--Format={columns}").splitlines()
     found = [{key: cell.strip() for key, cell in zip(JOB_FIELDS, line.split("|"))} for line in lines]  # noqa: B905
+    for job in found:
+        # One task has its array's own id, and by that id scontrol requeues every task, on any node.
+        if job["task"].isdigit():
+            job["id"] = f"{job['array']}_{job['task']}"
     return [job for job in found if job["state"] != "PENDING"]
 
 
