@@ -64,8 +64,8 @@ def _members(ranges: str, sets: Mapping[str, set[str]]) -> set[str]:
     return {node for name in names for node in sets.get(name, (name,))}
 
 
-def _lines(path: Path, depth: int) -> list[dict[str, str]]:
-    lines = []
+def _lines(path: Path, depth: int, cluster: str = "%c") -> list[dict[str, str]]:
+    lines: list[dict[str, str]] = []
     text = re.sub(r"(?<!\\)#.*", "", read_text(path, limit=16 * MIB))
     for line in re.sub(r"\\[ \t]*\n", "", text).splitlines():
         if include := re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE):
@@ -73,7 +73,9 @@ def _lines(path: Path, depth: int) -> list[dict[str, str]]:
                 raise Failure(
                     Finding(Stage.INPUT, f"{path} includes itself.", "Remove the loop.", file=str(path))
                 )
-            lines += _lines(path.parent / include[1], depth - 1)
+            # In the file's name, %c stands for the ClusterName so far, in lower case.
+            cluster = next((each["clustername"].lower() for each in lines if "clustername" in each), cluster)
+            lines += _lines(path.parent / include[1].replace("%c", cluster), depth - 1, cluster)
         else:
             pairs = re.findall(r'(\w+)\s*=\s*("[^"]*"|\S*)', line)
             lines.append({key.lower(): value.strip('"') for key, value in pairs})

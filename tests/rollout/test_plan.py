@@ -110,6 +110,15 @@ def test_each_units_share_of_each_partition(desk):
     assert "all 2/4 (50%), fat 1/3 (33.3%)" in run_cli("rollout", "plan", "--slurm-conf", "slurm.conf").out
 
 
+def test_an_included_file_may_be_named_after_the_cluster(desk):
+    desk.write("slurm.conf", "ClusterName=Snow\nInclude %c-nodes.conf\n")
+    desk.write("snow-nodes.conf", "NodeName=n[1,3]\nInclude %c-partitions.conf\n")
+    desk.write("snow-partitions.conf", "PartitionName=all Nodes=ALL\n")
+    assert desk.run("plan --slurm-conf slurm.conf").json["units"][1]["partitions"] == {
+        "all": {"nodes": 1, "of": 2, "percent": 50}
+    }
+
+
 def test_grp0_and_a_large_unit_warn_in_a_plan_and_stop_a_run(desk):
     desk.mapping([desk.rows[0], *(("slurm_node_x86_64", "grp0", f"n{index}") for index in range(3))])
     desk.sign()
