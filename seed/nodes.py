@@ -1,5 +1,6 @@
 """One secret seed a node, and the known_hosts that matches them."""
 
+import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,16 @@ from .login_keys import authorized_keys
 
 Format = Literal["nocloud", "configdrive"]
 _NIC = "admin0"
+# Debian's own. cloud-init leaves an account that exists as it is, and none of these may log in.
+_ACCOUNTS = re.compile(
+    r"root|daemon|bin|sys|sync|games|man|lp|mail|news|uucp|proxy|www-data|backup|list|irc|_apt|nobody"
+    r"|etcd|messagebus|sshd|systemd-(network|resolve|timesync)"
+)
+# useradd fails where a group has the user's name, unless it is given a group.
+_GROUPS = re.compile(
+    r"adm|tty|disk|kmem|dialout|fax|voice|cdrom|floppy|tape|sudo|audio|dip|operator|src|shadow|utmp|video"
+    r"|sasl|plugdev|staff|users|nogroup|clock|input|kvm|netdev|render|sgx|_ssh|systemd-journal"
+)
 
 
 class Identity(documents.Model):
@@ -40,7 +51,7 @@ class Seeds:
 
 def write_seeds(site: Site, format: Format = "nocloud", out: Path | None = None) -> Seeds:
     """Identities stay in the site's state. `out` takes the seeds instead, and a copy of known_hosts."""
-    authorized = authorized_keys(site.ssh)
+    user = _user(site)
     networks = {node.hostname: _network(site, node) for node in site.nodes}
     folder = out or site.seeds
     for each in (site.seeds, folder):
@@ -55,7 +66,7 @@ def write_seeds(site: Site, format: Format = "nocloud", out: Path | None = None)
                 if iso.exists():
                     raise Failure(_identity_lost(name, kept, iso))
             identity = _identity(kept)
-            user_data = _user_data(site, identity, authorized)
+            user_data = _user_data(site, identity, user)
             image = configdrive.image if format == "configdrive" else nocloud.image
             files.write(
                 iso,
@@ -111,14 +122,23 @@ def _identity(path: Path) -> Identity:
     return identity
 
 
-def _user_data(site: Site, identity: Identity, authorized: list[str]) -> dict[str, object]:
-    user = {
-        "name": site.ssh.user,
+def _user(site: Site) -> dict[str, object]:
+    name = site.ssh.user
+    if _ACCOUNTS.fullmatch(name):
+        message = f"{name} is a system account of the guest, and cannot log in."
+        fix = "Name another user, or leave it out. The seed makes that user, with sudo."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="ssh.user", found=name))
+    user: dict[str, object] = {
+        "name": name,
         "shell": "/bin/bash",
         "sudo": "ALL=(ALL) NOPASSWD:ALL",
         "lock_passwd": True,
-        "ssh_authorized_keys": authorized,
+        "ssh_authorized_keys": authorized_keys(site.ssh),
     }
+    return user | {"primary_group": "users"} if _GROUPS.fullmatch(name) else user
+
+
+def _user_data(site: Site, identity: Identity, user: dict[str, object]) -> dict[str, object]:
     data: dict[str, object] = {
         "users": [user],
         "ssh_pwauth": False,

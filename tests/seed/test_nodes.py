@@ -4,6 +4,7 @@ import asyncssh
 import pycdlib
 import pytest
 import yaml
+from omnia_guest.core.findings import Failure
 from omnia_guest.inventory.load import load_site
 from omnia_guest.seed import nocloud
 from omnia_guest.seed.nodes import write_seeds
@@ -48,6 +49,25 @@ def test_a_seed_is_private_and_matches_known_hosts(site):
 
 def test_a_second_run_keeps_the_identity(site):
     assert read_iso(write_seeds(site).isos["kcp1"]) == read_iso(write_seeds(site).isos["kcp1"])
+
+
+def with_user(folder, name):
+    (folder / "site.yml").write_text(SITE.replace("identity: id", f"identity: id, user: {name}"))
+    return load_site(folder / "site.yml").site
+
+
+@pytest.mark.usefixtures("site")
+@pytest.mark.parametrize(("name", "group"), [("operator", "users"), ("staff", "users"), ("admin", None)])
+def test_a_user_with_the_name_of_a_group_gets_another_group(tmp_path, name, group):
+    (user,) = read_iso(write_seeds(with_user(tmp_path, name)).isos["kcp1"])["user-data"]["users"]
+    assert (user["name"], user.get("primary_group")) == (name, group)
+
+
+@pytest.mark.parametrize("name", ["root", "backup"])
+def test_an_account_that_cannot_log_in_gets_no_seed(site, tmp_path, name):
+    with pytest.raises(Failure, match=f"{name} is a system account"):
+        write_seeds(with_user(tmp_path, name))
+    assert not site.seeds.exists()
 
 
 def test_the_releases_seed_lets_nobody_in(tmp_path):
