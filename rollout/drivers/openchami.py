@@ -1,10 +1,10 @@
 """Read OpenCHAMI's inventory and boot assignments, and word the requests that change an assignment."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 
@@ -20,6 +20,15 @@ from ..settings import OpenChami
 OVERRIDE = "omnia-rollout-"  # starts the name of each boot-service configuration that we make
 Request = dict[str, Any]
 _ROOT = re.compile(r"(?<!\S)root=\S*")
+# What boot-service adds to a configuration's score for each entry that matches a node.
+_POINTS = {"macs": 100, "nids": 75, "hosts": 50, "groups": 25}
+_TOP_PRIORITY = 100
+
+
+class _Winner(NamedTuple):
+    score: int
+    priority: int
+    assignment: Assignment
 
 
 def assignment(boot: Boot, own: Assignment) -> Assignment:
@@ -59,7 +68,8 @@ class Service:
         self.settings = settings
         self._smd = f"{str(settings.url).rstrip('/')}/hsm/v2"
         path = "boot/v1/bootparameters" if settings.api == "bss" else "bootconfigurations"
-        self._boot = f"{str(settings.boot_url or settings.url).rstrip('/')}/{path}"
+        self._base = str(settings.boot_url or settings.url).rstrip("/")
+        self._boot = f"{self._base}/{path}"
 
     def disagreements(self, members: Sequence[Member]) -> list[Problem]:
         """SMD's node ids can move with the mapping file's row order, so nodes are joined on the MAC."""
@@ -87,7 +97,10 @@ class Service:
     def assignments(self, members: Sequence[Member]) -> dict[str, Assignment]:
         """By hostname. A node with no assignment by its MAC or id is left out."""
         with self._understood():
-            live = self._bss() if self.settings.api == "bss" else _winners(self._get(self._boot))
+            if self.settings.api == "bss":
+                live = self._bss()
+            else:
+                live = {mac: each.assignment for mac, each in self._winners(self._get(self._boot)).items()}
         return {member.hostname: live[member.mac] for member in members if member.mac in live}
 
     def changes(self, wanted: Mapping[Member, Assignment]) -> list[Request]:
@@ -107,16 +120,20 @@ class Service:
         # Its BSS-style PUT rewrites the first configuration that matches, which is the whole group's.
         configurations = self._get(self._boot)
         uids = {each["metadata"]["name"]: each["metadata"]["uid"] for each in configurations}
-        omnias = _winners(
+        omnias = self._winners(
             [each for each in configurations if not each["metadata"]["name"].startswith(OVERRIDE)]
         )
         for member, each in wanted.items():
             name = f"{OVERRIDE}{member.hostname}"
+            rival, macs = omnias.get(str(member.mac)), [member.mac]
+            if rival and (rival.score, rival.priority) >= (_POINTS["macs"], _TOP_PRIORITY):
+                # Each mention scores. The node's id would too, but may later be another node's.
+                macs *= rival.score // _POINTS["macs"] + 1
             body = {
                 "metadata": {"name": name},
-                "spec": {"macs": [member.mac], **each.model_dump(), "priority": 100},
+                "spec": {"macs": macs, **each.model_dump(), "priority": _TOP_PRIORITY},
             }
-            needed = omnias.get(str(member.mac)) != each
+            needed = not rival or rival.assignment != each
             if name in uids:
                 url = f"{self._boot}/{uids[name]}"
                 yield (
@@ -126,6 +143,23 @@ class Service:
                 )
             elif needed:
                 yield {"method": "POST", "url": self._boot, "body": body}
+
+    def _winners(self, configurations: Sequence[Mapping[str, Any]]) -> dict[str, _Winner]:
+        """For each MAC that is listed, boot-service's choice: by score, then priority, then name."""
+        scores: dict[str, Counter[int]] = defaultdict(Counter)
+        specs = [each["spec"] for each in sorted(configurations, key=lambda each: each["metadata"]["name"])]
+        for index, spec in enumerate(specs):
+            for mac in spec.get("macs") or []:
+                scores[mac.lower()][index] += _POINTS["macs"]
+        if broad := {index: spec for index, spec in enumerate(specs) if _may_beat_a_mac(spec)}:
+            for node in (each["spec"] for each in self._get(f"{self._base}/nodes")):
+                if own := scores.get(node.get("bootMac", "").lower()):
+                    own.update({index: _score_without_macs(spec, node) for index, spec in broad.items()})
+        winners = {}
+        for mac, own in scores.items():
+            score, priority, first = max((own[at], specs[at].get("priority", 0), -at) for at in own)
+            winners[mac] = _Winner(score, priority, _assignment(specs[-first]))
+        return winners
 
     def _bss(self) -> dict[str, Assignment]:
         entries = self._get(self._boot)
@@ -162,16 +196,18 @@ class Service:
             raise Failure(Finding(Stage.ROLLOUT, secrets.redact(message), fix, field="openchami")) from None
 
 
-def _winners(configurations: Sequence[Mapping[str, Any]]) -> dict[str, Assignment]:
-    """Among configurations that list a MAC, boot-service takes the highest priority, then the first name."""
-    ranked = sorted(
-        configurations, key=lambda each: (-each["spec"].get("priority", 0), each["metadata"]["name"])
-    )
-    return {
-        mac.lower(): _assignment(each["spec"])
-        for each in reversed(ranked)
-        for mac in each["spec"].get("macs") or []
+def _may_beat_a_mac(spec: Mapping[str, Any]) -> bool:
+    most = sum(_POINTS[key] * len(spec.get(key) or []) for key in ("nids", "hosts", "groups"))
+    return most > 0 if spec.get("macs") else most >= _POINTS["macs"]
+
+
+def _score_without_macs(spec: Mapping[str, Any], node: Mapping[str, Any]) -> int:
+    own = {
+        "nids": [node.get("nid", 0)],
+        "hosts": ["*", node.get("xname"), node.get("hostname")],
+        "groups": node.get("groups") or [],
     }
+    return sum(_POINTS[key] for key in own for each in spec.get(key) or [] if each in own[key])
 
 
 def _assignment(entry: Mapping[str, Any]) -> Assignment:

@@ -35,16 +35,36 @@ class StandIn:
     def boots(self, mac):
         if self.api == "bss":
             return self.parameters[mac]
-        matching = [each for each in self.configurations.values() if mac in each["spec"]["macs"]]
-        best = min(matching, key=lambda each: (-each["spec"].get("priority", 0), each["metadata"]["name"]))
+        node = self.node(mac)
+
+        def rank(configuration):
+            spec = configuration["spec"]
+            score = (
+                100 * spec.get("macs", []).count(mac)
+                + 75 * spec.get("nids", []).count(node["nid"])
+                + 50 * sum(host in ("*", node["xname"]) for host in spec.get("hosts", []))
+                + 25 * spec.get("groups", []).count(self.nodes[mac])
+            )
+            return -score, -spec.get("priority", 0), configuration["metadata"]["name"]
+
+        best = min(self.configurations.values(), key=rank)
         return {key: best["spec"][key] for key in BOOT_KEYS}
+
+    def node(self, mac):
+        index = list(self.nodes).index(mac)
+        return {
+            "xname": f"x1000c0s{index}b0n0",
+            "nid": index + 1,
+            "bootMac": mac,
+            "groups": [self.nodes[mac]],
+        }
 
     @property
     def writes(self):
         return [(method, path, body) for method, path, body, *_ in self.exchanges if method != "GET"]
 
     def answer(self, method, path, body):
-        ids = {mac: f"x1000c0s{index}b0n0" for index, mac in enumerate(self.nodes)}
+        ids = {mac: self.node(mac)["xname"] for mac in self.nodes}
         match method, path.strip("/").split("/"), self.api:
             case "GET", ["hsm", "v2", "service", "ready"], _:
                 return 200, {"code": "0", "message": "HSM is healthy"}
@@ -63,6 +83,8 @@ class StandIn:
             case "PUT", ["boot", "v1", "bootparameters"], "bss":
                 self.parameters |= {mac: {key: body[key] for key in BOOT_KEYS} for mac in body["macs"]}
                 return 200, None
+            case "GET", ["nodes"], "boot-service":
+                return 200, [{"spec": self.node(mac)} for mac in self.nodes]
             case "GET", ["bootconfigurations"], "boot-service":
                 return 200, list(self.configurations.values())
             case "POST", ["bootconfigurations"], "boot-service":

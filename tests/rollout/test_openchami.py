@@ -11,7 +11,9 @@ from omnia_guest.core.findings import Failure
 from omnia_guest.rollout.drivers.boot import Booter
 from omnia_guest.rollout.drivers.openchami import Service, by_service
 from omnia_guest.rollout.drivers.site import reach
+from omnia_guest.rollout.machines.compute import Assignment
 from omnia_guest.rollout.manifest import Manifest
+from omnia_guest.rollout.onhost import http
 from omnia_guest.rollout.plan import Member
 from omnia_guest.rollout.settings import OpenChami, Settings
 
@@ -56,6 +58,12 @@ def service(request, tmp_path):
         )
 
 
+def send(settings, wanted):
+    """As the Ansible role does."""
+    requests = Service(settings).changes(wanted)
+    http.work({"requests": requests, "token_file": settings.token_file, "ca": str(settings.ca)})
+
+
 def there_and_back(stand_in, settings):
     with reach(Settings(openchami=[settings])) as site:
         booter = Booter(site, MANIFEST)
@@ -70,6 +78,29 @@ def there_and_back(stand_in, settings):
 def test_assignments_reach_only_the_named_nodes_and_leave_nothing_behind(service):
     there_and_back(*service)
     assert list(service[0].configurations) == ["gpu"]
+
+
+@pytest.mark.parametrize("service", ["boot-service"], indirect=True)
+@pytest.mark.parametrize(
+    "more", [{}, {"groups": ["gpu"]}, {"nids": [1, 2, 3], "hosts": ["*"]}, {"priority": 100}], ids=str
+)
+def test_an_override_outscores_the_groups_configuration(service, more):
+    stand_in, settings = service
+    stand_in.configurations["gpu"]["spec"] |= more
+    for boot in (NEW, OLD):
+        send(settings, {MEMBERS[0]: Assignment(**boot)})
+        assert [stand_in.boots(member.mac) for member in MEMBERS] == [boot, OLD, OLD]
+        assert Service(settings).assignments(MEMBERS)["n0"] == Assignment(**boot)
+    assert list(stand_in.configurations) == ["gpu"]
+    assert any(path == "/nodes" for _, path, *_ in stand_in.exchanges) == bool(more.keys() - {"priority"})
+
+
+@pytest.mark.parametrize("service", ["boot-service"], indirect=True)
+def test_a_configuration_that_names_no_mac_can_win(service):
+    stand_in, settings = service
+    spec = {"nids": [2], "hosts": ["x1000c0s1b0n0"], **NEW}
+    stand_in.configurations["debug"] = {"metadata": {"name": "debug", "uid": "debug"}, "spec": spec}
+    assert [each.model_dump() for each in Service(settings).assignments(MEMBERS).values()] == [OLD, NEW, OLD]
 
 
 def test_drift_an_unsupported_path_and_a_disagreeing_inventory(service):
@@ -114,6 +145,7 @@ def test_each_node_goes_to_its_own_domains_service():
 )
 def test_every_exchange_fits_the_published_api(service):
     stand_in, settings = service
+    stand_in.configurations["gpu"]["spec"]["groups"] = ["gpu"]
     there_and_back(stand_in, settings)
     assert Service(settings).disagreements(MEMBERS) == []
     texts = (
@@ -125,6 +157,10 @@ def test_every_exchange_fits_the_published_api(service):
     for method, path, body, status, answer in stand_in.exchanges:
         if path.startswith("/bootconfigurations"):
             fits_boot_service(method, path, body, status)
+            continue
+        if path == "/nodes":
+            source = Path(PUBLISHED, "boot-service/apis/boot.openchami.io/v1/node_types.go").read_text()
+            assert {*answer[0], *answer[0]["spec"]} <= set(re.findall(r'json:"(\w+)', source))
             continue
         api = smd if path.startswith("/hsm/v2") else bss
         operation = api["paths"][path.removeprefix("/hsm/v2")][method.lower()]
