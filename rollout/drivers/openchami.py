@@ -104,17 +104,34 @@ class Service:
         return {member.hostname: live[member.mac] for member in members if member.mac in live}
 
     def changes(self, wanted: Mapping[Member, Assignment]) -> list[Request]:
-        """Requests that name these nodes' MACs, and never a group."""
+        """Requests that name these nodes, and never a group."""
         if self.settings.api == "boot-service":
             with self._understood():
                 return list(self._overrides(wanted))
-        macs: dict[Assignment, list[str | None]] = defaultdict(list)
+        with self._understood():
+            ids = self._with_cloud_init()
+        names: dict[tuple[str, str, Assignment], list[str | None]] = defaultdict(list)
         for member, each in wanted.items():
-            macs[each].append(member.mac)
+            # A PUT drops a node's cloud-init data. A PATCH of a MAC that BSS cannot place edits the kernel's
+            # own parameters, which every node with that kernel gets.
+            if member.mac in ids:
+                names["PATCH", "hosts", each].append(ids[member.mac])
+            else:
+                names["PUT", "macs", each].append(member.mac)
         return [
-            {"method": "PUT", "url": self._boot, "body": {"macs": macs[each], **each.model_dump()}}
-            for each in macs
+            {"method": method, "url": self._boot, "body": {key: those, **each.model_dump()}}
+            for (method, key, each), those in names.items()
         ]
+
+    def _with_cloud_init(self) -> dict[str, str]:
+        """The ids, by MAC, of the nodes for which BSS holds cloud-init data. It does so only on etcd."""
+        hosts = {
+            host
+            for each in self._entries()
+            if any((each.get("cloud-init") or {}).get(part) for part in ("meta-data", "user-data"))
+            for host in each.get("hosts") or []
+        }
+        return {mac: id for mac, id in self._components().items() if id in hosts} if hosts else {}
 
     def _overrides(self, wanted: Mapping[Member, Assignment]) -> Iterator[Request]:
         # Its BSS-style PUT rewrites the first configuration that matches, which is the whole group's.
@@ -162,12 +179,17 @@ class Service:
         return winners
 
     def _bss(self) -> dict[str, Assignment]:
-        entries = self._get(self._boot)
+        entries = self._entries()
         live = {mac.lower(): _assignment(each) for each in entries for mac in each.get("macs") or []}
         # On etcd, BSS files a MAC under the node's id.
         if by_id := {host: _assignment(each) for each in entries for host in each.get("hosts") or []}:
             return {mac: by_id[id] for mac, id in self._components().items() if id in by_id} | live
         return live
+
+    def _entries(self) -> Sequence[Mapping[str, Any]]:
+        if not (entries := self._get(self._boot)):
+            raise OSError("BSS lists no boot parameters, which is also its answer when its database fails")
+        return list(entries)
 
     def _components(self) -> dict[str, str]:
         interfaces = self._get(f"{self._smd}/Inventory/EthernetInterfaces")

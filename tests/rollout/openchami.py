@@ -19,6 +19,7 @@ class StandIn:
         self.api, self.url = api, None
         self.nodes = {}  # functional group by MAC
         self.parameters = {}  # BSS: by MAC
+        self.cloud_init = None  # BSS on etcd, which files nodes under their ids: by MAC
         self.configurations = {}  # boot-service: by uid
         self.files = {}
         self.exchanges = []  # method, path, request body, status, response body
@@ -78,10 +79,21 @@ class StandIn:
                     for group in self.nodes.values()
                 }
                 return 200, [{"label": group, "members": {"ids": members[group]}} for group in members]
+            case "GET", ["boot", "v1", "bootparameters"], "bss" if self.cloud_init is not None:
+                return 200, [
+                    {"hosts": [ids[mac]], **boot, "cloud-init": self.cloud_init.get(mac, {})}
+                    for mac, boot in self.parameters.items()
+                ]
             case "GET", ["boot", "v1", "bootparameters"], "bss":
                 return 200, [{"macs": [mac], **boot} for mac, boot in self.parameters.items()]
             case "PUT", ["boot", "v1", "bootparameters"], "bss":
                 self.parameters |= {mac: {key: body[key] for key in BOOT_KEYS} for mac in body["macs"]}
+                for mac in body["macs"] if self.cloud_init else ():
+                    self.cloud_init.pop(mac, None)
+                return 200, None
+            case "PATCH", ["boot", "v1", "bootparameters"], "bss":
+                macs = [mac for mac in ids if ids[mac] in body["hosts"]]
+                self.parameters |= {mac: {key: body[key] for key in BOOT_KEYS} for mac in macs}
                 return 200, None
             case "GET", ["nodes"], "boot-service":
                 return 200, [{"spec": self.node(mac)} for mac in self.nodes]
@@ -135,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_PUT = do_POST = do_DELETE = respond
+    do_GET = do_PUT = do_PATCH = do_POST = do_DELETE = respond
 
     def log_message(self, *_):
         pass

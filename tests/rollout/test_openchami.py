@@ -103,6 +103,22 @@ def test_a_configuration_that_names_no_mac_can_win(service):
     assert [each.model_dump() for each in Service(settings).assignments(MEMBERS).values()] == [OLD, NEW, OLD]
 
 
+@pytest.mark.parametrize("service", ["bss"], indirect=True)
+def test_a_node_keeps_its_cloud_init_data(service):
+    stand_in, settings = service
+    stand_in.cloud_init = dict(data := {MEMBERS[0].mac: {"user-data": {"timezone": "UTC"}}})
+    send(settings, dict.fromkeys(MEMBERS[:2], Assignment(**NEW)))
+    assert [each.model_dump() for each in Service(settings).assignments(MEMBERS).values()] == [NEW, NEW, OLD]
+    assert stand_in.cloud_init == data
+
+
+@pytest.mark.parametrize("service", ["bss"], indirect=True)
+def test_an_empty_list_from_bss_is_not_taken_for_drift(service):
+    service[0].parameters.clear()
+    with pytest.raises(Failure, match="when its database fails"):
+        Service(service[1]).assignments(MEMBERS)
+
+
 def test_drift_an_unsupported_path_and_a_disagreeing_inventory(service):
     stand_in, settings = service
     with reach(Settings(openchami=[settings])) as site:
@@ -147,6 +163,8 @@ def test_every_exchange_fits_the_published_api(service):
     stand_in, settings = service
     stand_in.configurations["gpu"]["spec"]["groups"] = ["gpu"]
     there_and_back(stand_in, settings)
+    stand_in.cloud_init = {MEMBERS[0].mac: {"user-data": {"timezone": "UTC"}}}
+    send(settings, {MEMBERS[0]: Assignment(**NEW)})
     assert Service(settings).disagreements(MEMBERS) == []
     texts = (
         Path(PUBLISHED, name).read_text() for name in ("smd/api/swagger_v2.yaml", "bss/api/swagger.yaml")
