@@ -98,8 +98,9 @@ class Booter:
     ) -> Iterator[str]:
         """How the running system differs from its assignment."""
         words = facts.get("cmdline", "").split()
-        # The boot service and iPXE fill in variables, so those words cannot be compared.
-        wanted = [word for word in self.wanted(member, side, prior).params.split() if "$" not in word]
+        # The boot service and iPXE fill in variables, and BSS puts its own initrd= in the place of any other.
+        params = self.wanted(member, side, prior).params.split()
+        wanted = [word for word in params if "$" not in word and not word.startswith("initrd=")]
         if missing := [word for word in wanted if word not in words]:
             yield f"It did not boot its assignment: its kernel command line lacks {' '.join(missing)}."
         release = self._boot(member, side).kernel_release

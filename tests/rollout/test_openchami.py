@@ -140,6 +140,16 @@ def test_a_missing_token_or_ca_is_named(service, lacking, words):
         Service(service[1].model_copy(update={lacking: None})).assignments(MEMBERS)
 
 
+def test_the_initrd_that_bss_names_is_no_difference():
+    prior = Assignment(**OLD | {"params": "initrd=initrd.img ro quiet"})
+
+    def differences(cmdline):
+        return list(Booter(None, MANIFEST).running(MEMBERS[0], "source", prior, {"cmdline": cmdline}))
+
+    assert differences("initrd=initrd ro quiet xname=x1000c0s0b0n0") == []
+    assert differences("initrd=initrd ro")[0].endswith("lacks quiet.")
+
+
 def test_each_node_goes_to_its_own_domains_service():
     east, west = (OpenChami(url=f"https://{name}", domain=name) for name in ("east", "west"))
     members = [
