@@ -75,6 +75,7 @@ def _libvirt(platform: Platform, node: Node, order: Order) -> list[str]:
 def _proxmox(platform: Platform, node: Node, order: Order) -> list[str]:
     shape, sizes, storage = platform.hardware, order.sizes, order.host.storage
     seed = f"{node.hostname}-seed.iso"
+    size = f"{sizes.disk_gib}G" if sizes.disk_gib % 1024 else f"{sizes.disk_gib // 1024}T"  # as qm shows it
     options = [
         f"--name {node.hostname} --ostype l26",
         f"--machine {shape.machine} --bios ovmf --cpu {platform.cpu_type}",
@@ -90,7 +91,9 @@ def _proxmox(platform: Platform, node: Node, order: Order) -> list[str]:
         f"install -m 600 {node.hostname}.iso {_PROXMOX_ISO_FOLDER}/{seed}",
         "VMID=$(pvesh get /cluster/nextid)",
         _wrapped('qm create "$VMID"', options),
-        f'qm disk resize "$VMID" scsi0 {sizes.disk_gib}G',
+        f'qm disk resize "$VMID" scsi0 {size}',
+        # qm exits with 0 after a resize that failed.
+        f"qm config \"$VMID\" | grep -E '^scsi0:.*,size={size}(,|$)'",
         'qm start "$VMID"',
     ]
 

@@ -110,3 +110,18 @@ def test_the_qm_options_written_as_a_config_fit_the_profile(order, tmp_path):
     (tmp_path / "101.conf").write_text("".join(lines))
     facts = facts_of(tmp_path / "101.conf")
     assert (facts["disk_controller"], facts["secure_boot"], facts["vcpus"]) == ("virtio-scsi", True, 2)
+
+
+@pytest.mark.parametrize(
+    ("gib", "shown", "starts"),
+    [(20, "20G", True), (20, "3G", False), (20, "120G", False), (1024, "1T", True)],
+)
+def test_the_qm_chain_starts_no_vm_whose_disk_did_not_grow(order, tmp_path, gib, shown, starts):
+    order = replace(order, sizes=order.sizes.model_copy(update={"disk_gib": gib}))
+    stand_ins = f"""
+        install() {{ :; }}
+        pvesh() {{ echo 101; }}
+        qm() {{ case $1 in config) echo scsi0: a:disk,size={shown};; start) touch on;; esac; }}
+    """
+    ran = shell(stand_ins + script(platforms.load("proxmox"), NODE, order), tmp_path)
+    assert (ran.returncode == 0, (tmp_path / "on").exists()) == (starts, starts)
