@@ -29,7 +29,7 @@ def fetch(url: str, to: Path, *, fix: str, limit: int = SIZE_LIMIT) -> None:
         else:
             _with_retries(url, to, limit)
     except OSError as error:  # the errors of requests are OSErrors too
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
             raise OSError(error.errno, error.strerror, str(to)) from error
         message = redact(f"Cannot fetch {url}: {_reason(error)}.")
         raise Failure(Finding(Stage.ARTIFACT, message, _NETWORK_FIX if _may_pass(error) else fix)) from error

@@ -36,7 +36,8 @@ def write(path: Path, data: str | bytes, *, mode: int = 0o644) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only file system this fails too, and would hide the real name
+            partial.unlink()
     sync(path.parent)
 
 
@@ -98,7 +99,10 @@ def _claim(parent: Path) -> tuple[Path, int]:
     """A new folder and the descriptor that locks it. Another run's sweep may take it first."""
     for _ in range(100):
         folder = parent / f"{_PARTIAL}{secrets.token_hex(6)}"
-        folder.mkdir()
+        try:
+            folder.mkdir()
+        except OSError as error:  # the hidden name means nothing to a user
+            raise OSError(error.errno, error.strerror, str(parent)) from error
         with suppress(FileNotFoundError):
             holder = os.open(folder, os.O_RDONLY)
             if _try_lock(holder) and folder.exists():

@@ -2,11 +2,13 @@
 
 import errno
 import json
+import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from ...core import logs
+from ...core import events, logs
 from ...core.findings import Failure, Finding, Stage, exit_code
 from ...core.secrets import redact, redact_all
 from . import progress, render
@@ -17,23 +19,30 @@ _EXTRA_OF = {"rollout": "rollout", "builder": "release", "qualify": "release"}
 
 
 def run(work: Callable[[], Result], *, as_json: bool) -> int:
+    seen: list[events.Event] = []
     try:
-        with progress.shown():
+        with events.listening(seen.append), progress.shown():
             result = work()
     except KeyboardInterrupt:
         finding = Finding(Stage.INPUT, "Interrupted.", "Run the command again.")
+        _keep_log(seen, [finding])
         report(Result(findings=[finding]), as_json=as_json)
         return INTERRUPTED
     except Failure as failure:
         result = Result(failure.data, failure.findings)
     except Exception as error:
         result = Result(findings=[_explain(error)])
+    if exit_code(result.findings):
+        _keep_log(seen, result.findings)
     return report(result, as_json=as_json)
 
 
 def usage_error(error: Exception, program: str, *, as_json: bool) -> int:
     message = getattr(error, "format_message", error.__str__)()
     command = getattr(getattr(error, "ctx", None), "command_path", program)
+    if message.startswith("Usage:"):  # a group with no subcommand: the parser gives its whole help
+        print(message, file=sys.stderr)
+        return Stage.INPUT.exit_code
     return report(
         Result(findings=[Finding(Stage.INPUT, message, f"See `{command} --help`.")]), as_json=as_json
     )
@@ -42,23 +51,47 @@ def usage_error(error: Exception, program: str, *, as_json: bool) -> int:
 def report(result: Result, *, as_json: bool) -> int:
     code = exit_code(result.findings)
     log_folder = logs.folder_if_used()
-    if as_json:
-        body = {"format": 1, "ok": code == 0, "findings": [each.to_json() for each in result.findings]}
-        body |= result.data | ({"logs": str(log_folder)} if log_folder else {})
-        print(json.dumps(redact_all(body), default=str))
-        return code
-    render.show(result.show, sys.stdout)
-    sys.stdout.flush()
-    render.findings(result.findings, sys.stderr)
+    findings = list(result.findings)
+    try:
+        if as_json:
+            body = {"format": 1, "ok": code == 0, "findings": [each.to_json() for each in findings]}
+            body |= result.data | ({"logs": str(log_folder)} if log_folder else {})
+            print(json.dumps(redact_all(body), default=str), flush=True)
+            return code
+        render.show(result.show, sys.stdout)
+        sys.stdout.flush()
+    except OSError as error:
+        # Or Python tries the same bytes again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # `| head` has seen enough
+            findings.append(_explain(OSError(error.errno, error.strerror, "standard output")))
+    render.findings(findings, sys.stderr)
     if code and log_folder:
         render.show([f"Logs: {log_folder}"], sys.stderr)
-    return code
+    return exit_code(findings)
+
+
+def _keep_log(seen: Sequence[events.Event], findings: Sequence[Finding]) -> None:
+    """Not for a run that never began its work: a few typing mistakes would push out the logs that matter."""
+    if not seen and not logs.folder_if_used():
+        return
+    # On a full or read-only disk, the findings still have to be shown.
+    with (
+        suppress(OSError),
+        (logs.folder() / "run.log").open("a", encoding="utf-8", errors="backslashreplace") as log,
+    ):
+        log.writelines(progress.timed(seen))
+        render.findings(findings, log)
 
 
 def _explain(error: Exception) -> Finding:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         message = f"No space is left for {error.filename or 'a file'}."
         return Finding(Stage.INPUT, message, "Free some space, then run again.")
+    if isinstance(error, OSError) and error.errno == errno.EROFS:
+        message = f"Cannot write {error.filename or 'a file'}: it is on a read-only file system."
+        fix = "Choose a place that can be written, or mount this one for writing."
+        return Finding(Stage.INPUT, message, fix, file=error.filename and str(error.filename))
     if isinstance(error, OSError) and error.filename:
         message = f"Cannot use {error.filename}: {error.strerror}."
         return Finding(Stage.INPUT, message, "Check the path and its permissions.", file=str(error.filename))

@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from ...core import events
@@ -21,6 +22,13 @@ def duration(seconds: float) -> str:
 def shown() -> Iterator[None]:
     with _live() if is_fancy(sys.stderr) else events.listening(_plain):
         yield
+
+
+def timed(seen: Iterable[events.Event]) -> Iterator[str]:
+    """The same lines for a log, each with its time."""
+    for event in seen:
+        if line := event.message if event.kind == "run" else _line(event):
+            yield f"{datetime.fromtimestamp(event.time, UTC):%Y-%m-%dT%H:%M:%SZ} {line}\n"
 
 
 def _line(event: events.Event) -> str | None:
