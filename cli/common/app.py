@@ -33,10 +33,11 @@ class Table:
     rows: Sequence[Sequence[object]]
 
 
-def new_app(help: str) -> typer.Typer:
+def new_app(help: str, *examples: str) -> typer.Typer:
     """A command, or a group of subcommands for `add_typer`."""
     return typer.Typer(
         help=help,
+        epilog=_epilog(examples),
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -69,11 +70,14 @@ def command(app: typer.Typer, name: str, *examples: str) -> Callable[[Command], 
 
         vars(call)["__signature__"] = inspect.Signature([each.replace(kind=_KEYWORD) for each in parameters])
         call.__annotations__ = {each.name: each.annotation for each in parameters}
-        epilog = "\n".join(["\b", "Examples:", *(f"  {line}" for line in examples)]) if examples else None
-        app.command(name, help=function.__doc__, epilog=epilog)(call)
+        app.command(name, help=function.__doc__, epilog=_epilog(examples))(call)
         return function
 
     return register
+
+
+def _epilog(examples: Sequence[str]) -> str | None:
+    return "\n".join(["\b", "Examples:", *(f"  {line}" for line in examples)]) if examples else None
 
 
 def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int:
@@ -100,9 +104,9 @@ def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int
         return usage_error(error, name, as_json="--json" in arguments)
 
 
-def _show_version(wanted: bool) -> None:
+def _show_version(context: typer.Context, wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        typer.echo(f"omnia-guest {version('omnia-guest')}")
+        typer.echo(f"{context.info_name} {version('omnia-guest')}")
         raise typer.Exit

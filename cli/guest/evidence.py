@@ -29,17 +29,20 @@ def verify(
     ] = None,
 ) -> Result:
     """Check a release's signatures and files, offline."""
+    from ...core import events
     from ...evidence import supplement as supplements
     from ...evidence.trust import load_trust
     from ...evidence.verify import verify_disk, verify_release
     from ..common.releases import describe, summarise
 
     trusted = load_trust(key=key, trust=trust)
-    verified = verify_release(release, trusted, disks=disk is None)
+    with events.step("Verify the release"):
+        verified = verify_release(release, trusted, disks=disk is None)
     result = describe(verified)
     data, show = dict(result.data), list(result.show)
     if disk:
-        name = verify_disk(disk, verified)
+        with events.step("Verify the disk"):
+            name = verify_disk(disk, verified)
         data |= {"disk": str(disk), "disks": [name]}
         show.insert(1, f"{disk} is its {name}.")
     if supplement:

@@ -12,8 +12,16 @@ from .cluster import on_guests
 from .options import SiteOptions
 
 app = new_app("")
-certs = new_app("Check and renew the control plane's certificates.")
-etcd = new_app("Save and restore the cluster's data. Never revert one VM to a hypervisor's snapshot instead.")
+certs = new_app(
+    "Check and renew the control plane's certificates.",
+    "omnia-guest certs check --days 60",
+    "omnia-guest certs renew",
+)
+etcd = new_app(
+    "Save and restore the cluster's data. Never revert one VM to a hypervisor's snapshot instead.",
+    "omnia-guest etcd snapshot --out etcd.db",
+    "omnia-guest etcd restore etcd.db --dry-run",
+)
 app.add_typer(certs, name="certs")
 app.add_typer(etcd, name="etcd")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List the changes, and make none.")]

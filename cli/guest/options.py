@@ -45,11 +45,14 @@ class SiteOptions(SiteFlags):
 
     def open_for_delivery(self) -> Opened:
         """For work before the VMs exist: the release and its disks come first, and MACs must be right."""
+        from ...core import events
         from ...inventory.load import complete
         from ...inventory.rules import Needs
 
         group, file = self._group(), self.read()
-        admitted = self._admit(file.release_settings(), group, True, disks=True)
+        settings = file.release_settings()
+        with events.step("Verify the release"):
+            admitted = self._admit(settings, group, True, disks=True)
         loaded = complete(file, Needs(admitted.group.node_counts, macs=True, prefix=True))
         return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
 

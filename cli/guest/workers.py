@@ -11,7 +11,7 @@ from .cluster import on_guests
 from .options import SiteOptions
 
 app = new_app("")
-images = new_app("Deliver the bundled images that workers need.")
+images = new_app("Deliver the bundled images that workers need.", "omnia-guest images push")
 app.add_typer(images, name="images")
 
 

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from ...evidence.vulnerabilities import Database
 
 app = new_app("")
-advisories = new_app("Keep the local vulnerability database, and scan with it.")
+advisories = new_app(
+    "Keep the local vulnerability database, and scan with it.",
+    "omnia-release advisories fetch",
+    "omnia-release advisories status",
+)
 app.add_typer(advisories, name="advisories")
 FEED = "https://osv-vulnerabilities.storage.googleapis.com"
 

@@ -11,7 +11,11 @@ from ..common.trust import TrustOption
 from .lab_options import AnyKey, Connect, settings_of, trust_of
 
 app = new_app("")
-lab = new_app("Explore a cluster in the lab.")
+lab = new_app(
+    "Explore a cluster in the lab.",
+    "omnia-release lab up dist/latest --key release.pub",
+    "omnia-release lab down",
+)
 app.add_typer(lab, name="lab")
 
 LabName = Annotated[str | None, typer.Argument(help="The lab; needed only if there are several.")]

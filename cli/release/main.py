@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from ..common.app import new_app, start
 from . import advisories, build, diff, explore, host, lab, publishing, store
 
-app = new_app("Build, qualify and publish the guest.")
+app = new_app(
+    "Build, qualify and publish the guest.", "omnia-release doctor", "omnia-release run --suite smoke"
+)
 for part in (host, publishing, build, advisories, diff, store, lab, explore):
     app.add_typer(part.app)
 

@@ -81,13 +81,16 @@ def publish(
     grade: Annotated[Grade, typer.Option(help="Refuse if the evidence earns less.")] = Grade.DEVELOPMENT,
 ) -> Result:
     """Sign a qualified candidate and make it the latest release. Nothing is rebuilt."""
+    from ...core import events
     from ...evidence import keys, publish
     from ...evidence.trust import Trust, load_trust
     from ..common.releases import describe
 
     signer = keys.load_signer(key)
     trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
-    return describe(publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION))
+    with events.step("Verify and publish the candidate"):
+        made = publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION)
+    return describe(made)
 
 
 @command(

@@ -9,8 +9,14 @@ from ..common.app import Result, Table, command, new_app
 from .build import SourceOptions
 
 app = new_app("")
-pool = new_app("Carry a lock's downloads to a host with no network.")
-cache = new_app("See and limit what builds keep.")
+pool = new_app(
+    "Carry a lock's downloads to a host with no network.",
+    "omnia-release pool export --lock dist/latest/lock.json --out pool.tar",
+    "omnia-release pool import pool.tar",
+)
+cache = new_app(
+    "See and limit what builds keep.", "omnia-release cache show", "omnia-release cache prune --limit 5G"
+)
 app.add_typer(pool, name="pool")
 app.add_typer(cache, name="cache")
 _PRUNE_WAIT_SECONDS = 5
@@ -29,8 +35,11 @@ def export(
     """Write all that an offline build of a lock needs to one file."""
     from ...builder import contents, transfer
     from ...builder import lock as locks
+    from ...core import events
 
-    moved = transfer.export(locks.load(lock), contents.tools(), options.settings(), out)
+    locked, settings = locks.load(lock), options.settings()
+    with events.step("Fetch and pack the lock's inputs"):
+        moved = transfer.export(locked, contents.tools(), settings, out)
     data = {"pool": str(out), "files": moved.files, "bytes": moved.size}
     return Result(data, show=[f"Wrote {out}: {moved.files} files, {_megabytes(moved.size)}."])
 
@@ -39,8 +48,10 @@ def export(
 def take_in(archive: Annotated[Path, typer.Argument(help="What `pool export` wrote.")]) -> Result:
     """Add an exported pool's files to this host's pool, checking each."""
     from ...builder import transfer
+    from ...core import events
 
-    moved = transfer.take_in(archive)
+    with events.step("Check and store the files"):
+        moved = transfer.take_in(archive)
     said = f"The pool has all {moved.files} files of {archive}, {_megabytes(moved.size)}."
     return Result({"files": moved.files, "bytes": moved.size}, show=[said])
 

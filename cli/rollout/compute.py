@@ -9,7 +9,11 @@ from ..common.app import Result, command, new_app
 from .options import DryRunOption, MovedUpdateOption, SettingsOptions, UpdateOption
 from .running import run
 
-app = new_app("Upgrade or roll back compute nodes, one Scalable Unit (SU) at a time.")
+app = new_app(
+    "Upgrade or roll back compute nodes, one Scalable Unit (SU) at a time.",
+    "omnia-rollout compute upgrade --update update.yml",
+    "omnia-rollout compute resume",
+)
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="NODE", help="Go on without this node or range; it stays drained.")
 ]

@@ -8,7 +8,11 @@ from ..common.app import Result, command, new_app
 from .options import DryRunOption, MovedUpdateOption, SettingsOptions, UpdateOption
 from .running import run
 
-app = new_app("Upgrade or roll back an active/passive OIM pair.")
+app = new_app(
+    "Upgrade or roll back an active/passive OIM pair.",
+    "omnia-rollout oim upgrade --update update.yml",
+    "omnia-rollout oim resume",
+)
 
 
 @command(app, "upgrade", "omnia-rollout oim upgrade --update update.yml --dry-run")

@@ -31,10 +31,15 @@ def plan(
     ] = False,
 ) -> Result:
     """Show the SUs in rollout order. Without --live it connects to nothing."""
+    from contextlib import nullcontext
+
+    from ...core import events
     from ...rollout.preview import preview
     from ...rollout.values import fold
 
-    found = preview(options.load(), update, slurm_conf, live=live)
+    settings = options.load()
+    with events.step("Ask Slurm and OpenCHAMI") if live else nullcontext():
+        found = preview(settings, update, slurm_conf, live=live)
     data, show = describe_units(found.plan.units, found.manifest, found.partitions)
     protected = [row.to_json() for row in found.plan.protected]
     if protected:
@@ -67,11 +72,14 @@ def sign(
     ca: Annotated[Path | None, typer.Option(help="The CA of the server that holds the boot files.")] = None,
 ) -> Result:
     """Check a manifest, pin each artifact by its digest, and sign the whole."""
+    from ...core import events
     from ...core.findings import Severity
     from ...evidence.keys import load_signer
     from ...rollout import plan, signing
 
-    update, bundle = signing.sign(manifest, load_signer(key), ca), signing.bundle_path(manifest)
+    signer = load_signer(key)  # in no step, whose display would hide a passphrase prompt
+    with events.step("Read the artifacts and sign"):
+        update, bundle = signing.sign(manifest, signer, ca), signing.bundle_path(manifest)
     rows = [[digest, location] for location, digest in update.digests.items()]
     warnings = [each.finding(Severity.WARNING) for each in plan.irreversibility(update.manifest)]
     data = {
