@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..core import documents
 from ..core.documents import Model
 from ..core.findings import raise_on_errors
+from ..inventory.values import SitePath
 from . import binaries, images
 from .lock import ImageKey
 
@@ -19,10 +20,6 @@ _TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _REFERENCE = re.compile(
     rf"(?P<repository>{_REPOSITORY})(?::(?P<tag>{_TAG}))?@(?P<digest>sha256:[0-9a-f]{{64}})"
 )
-
-
-def _beside(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ".")).absolute() / path.expanduser()
 
 
 def _digest(text: str) -> str:
@@ -47,10 +44,10 @@ def _full_name(text: str) -> str:
 def _version(value: object) -> object:
     if isinstance(value, float):  # YAML reads 1.40 as 1.4
         return f"{value:.2f}"
-    return value.strip().removeprefix("v") if isinstance(value, str) else value
+    return value.strip().lower().removeprefix("v") if isinstance(value, str) else value
 
 
-Local = Annotated[Path, AfterValidator(_beside)]
+Local = SitePath
 Digest = Annotated[str, AfterValidator(_digest)]
 
 

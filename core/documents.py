@@ -4,6 +4,7 @@ import difflib
 import io
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from . import spelling
 from .findings import Failure, Finding, Severity, Stage
 from .text import MIB, read_text
 
@@ -22,6 +24,21 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 50
 Key = str | int
 M = TypeVar("M", bound=BaseModel)
+# By the kind of pydantic's error: what the value must be, and the fix.
+_MUST_BE = {
+    "string_type": ("text", "Write one value, in quotes."),
+    "path_type": ("a path", "Write one path, in quotes."),
+    "int_parsing": ("a whole number", "Write digits only, with no unit or separator."),
+    **dict.fromkeys(("list_type", "tuple_type"), ("a list", "Write `[a, b]`, or a `- ` before each item.")),
+}
+# By words in the parser's error.
+_SYNTAX_FIXES = {
+    "another document": "Keep one document: remove this `---`, or what follows it.",
+    "undefined alias": "Put a value that starts with * in quotes.",
+    "escape": "Put a value that holds a backslash in single quotes; in JSON, double the backslash.",
+    "but got '['": "Inside {...} or [...], put a value that holds brackets in straight quotes.",
+    "expected ':'": "Write `key: value`, with a space after the colon.",
+}
 
 
 class Model(BaseModel):
@@ -53,34 +70,55 @@ class Document:
         data = self.data
         for key in at:
             data = data[key]
+        validate = partial(model.model_validate, context={"folder": self.path.parent})
         try:
-            return model.model_validate(_plain(data), context={"folder": self.path.parent})
+            return spelling.validated(validate, _plain(data))
         except ValidationError as invalid:
             found = (self._explain(model, at, error) for error in invalid.errors())
             raise Failure(*found) from None
 
     def _explain(self, model: type[BaseModel], within: tuple[Key, ...], error: ErrorDetails) -> Finding:
-        # Pydantic also names the branch of a union, such as "list[str]"; the user wrote no such key.
-        at = (*within, *(key for key in error["loc"] if "[" not in str(key)))
+        at = within
+        for key in error["loc"]:
+            # Pydantic also names the branch of a union, such as "list[str]"; the user wrote no such key.
+            if "[" not in str(key) or self._holds((*at, key)):
+                at = (*at, key)
         name = dotted(at) or "The file"
         if error["type"] == "missing":
-            return self.finding(at, f"{name} is missing.", f"Add the key `{at[-1]}`.")
+            fix = f"Give `{at[-1]}` a value." if self._holds(at) else f"Add the key `{at[-1]}`."
+            return self.finding(at, f"{name} is missing.", fix)
         if error["type"] == "extra_forbidden":
             close = difflib.get_close_matches(str(at[-1]).lower(), _all_keys(model) - {at[-1]}, n=1)
             fix = f"Did you mean `{close[0]}`?" if close else "Remove it, or check its indentation."
             return self.finding(at, f"{name} is not a known key here.", fix)
-        if at == ("format",) and isinstance(error["input"], str):
-            return self.finding(at, "format must be a number.", "Write it without quotes, as in `format: 1`.")
+        if at == ("format",) and not str(error["input"]).isdecimal():
+            return self.finding(at, "format must be a whole number.", "Write it as in `format: 1`.")
         if at == ("format",):
             fix = f"Upgrade omnia-guest, or use a file of a format it reads: {error['msg'].lower()}."
             return self.finding(at, f"Format {error['input']!r} is not one that this version reads.", fix)
         if error["type"] in ("model_type", "dict_type"):
-            return self.finding(at, f"{name} must hold keys and values.", "Write `key: value` lines.")
+            keys = ", ".join(_keys_by_model(model).get(error.get("ctx", {}).get("class_name", ""), [])[:6])
+            fix = f"Write `key: value` pairs{f', with keys such as {keys}' if keys else ''}."
+            problem = "is empty" if error["input"] is None else "must hold keys and values"
+            return self.finding(at, f"{name} {problem}.", fix)
         value = error["input"] if isinstance(error["input"], str | int | float | None) else None
+        if error["input"] is None:
+            return self.finding(at, f"{name} is empty.", "Give it a value, or remove it.")
+        if error["type"] in _MUST_BE:
+            kind, fix = _MUST_BE[error["type"]]
+            return self.finding(at, f"{name} must be {kind}.", fix, found=value)
         reason = error["msg"].removeprefix("Value error, ").rstrip(".")
-        quote = error["type"] == "string_type" and value is not None
-        fix = "Put the value in quotes." if quote else f"Correct {name}."
-        return self.finding(at, f"{name}: {reason}.", fix, found=value)
+        return self.finding(at, f"{name}: {reason}.", f"Correct {name}.", found=value)
+
+    def _holds(self, at: tuple[Key, ...]) -> bool:
+        node = self.data
+        for key in at:
+            if key not in (
+                range(len(node)) if isinstance(node, list) else node if isinstance(node, dict) else ()
+            ):
+                return False
+            node = node[key]
+        return True
 
     def _position(self, at: tuple[Key, ...]) -> tuple[int, int]:
         node, line, column = self.data, 0, 0
@@ -103,8 +141,10 @@ def read_yaml(path: Path, *, stage: Stage = Stage.INPUT, limit: int = MIB) -> Do
         if not _within_limits(text):
             message = f"{path} holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels, counting aliases."
             raise Failure(Finding(stage, message, "Write the values out, or use fewer.", file=str(path)))
-        return Document(path, YAML().load(text), stage)
-    except (YAMLError, ValueError) as error:
+        yaml = YAML()
+        yaml.Constructor = spelling.Constructor
+        return Document(path, yaml.load(text), stage)
+    except (YAMLError, ValueError, LookupError) as error:
         raise Failure(syntax_error(path, text, error, stage)) from None
 
 
@@ -133,8 +173,9 @@ def dump_yaml(value: object) -> str:
 
 
 def _as_typed(text: str) -> str:
-    """Undo what pasting from a web page adds: a code fence, and no-break spaces where YAML needs spaces."""
+    """Undo what pasting adds: a code fence, a closing `---`, and no-break spaces where YAML needs spaces."""
     text = re.sub(r"(?m)^```\w*$", "", text)
+    text = re.sub(r"\n---\s*\Z", "\n", text)
     if "\xa0" not in text:
         return text
     return re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda match: " " * len(match[0]), text)
@@ -182,16 +223,27 @@ def _within_limits(text: str) -> bool:
 def syntax_error(path: Path, text: str, error: Exception, stage: Stage) -> Finding:
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+    if "expected ':'" in problem:  # noticed only on a later line
+        mark = getattr(error, "context_mark", mark)
+    problem = problem.removeprefix("but ")
     line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)
     if "duplicate key" in problem:
         problem, fix = problem.partition(" with value")[0], "Keep one of the two."
     elif line and "\t" in "".join(text.split("\n")[line - 1 : line]):
         fix = "Use spaces: YAML allows no tabs here."
+    elif text.startswith(("//", "/*")):
+        line, column, problem, fix = 1, 1, "a comment starts with #", "Remove this comment."
     else:
-        fix = "Check the indentation, colons and quotes at that place."
+        usual = "Check the indentation, colons and quotes at that place."
+        fix = next((fix for words, fix in _SYNTAX_FIXES.items() if words in problem), usual)
     return Finding(stage, f"Not valid YAML: {problem}.", fix, file=str(path), line=line, column=column)
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:
+    return {key for keys in _keys_by_model(model).values() for key in keys}
+
+
+def _keys_by_model(model: type[BaseModel]) -> dict[str, list[str]]:
     schema = model.model_json_schema()
-    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}
+    parts = {model.__name__: schema, **schema.get("$defs", {})}
+    return {name: list(part.get("properties", {})) for name, part in parts.items()}

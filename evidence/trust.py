@@ -7,6 +7,7 @@ from typing import Literal
 
 from ..core import documents
 from ..core.findings import Failure, Finding, Stage
+from ..inventory.values import SitePath
 from .keys import PublicKey, load_public
 
 Role = Literal["build", "qualify", "release", "product", "validation"]
@@ -14,7 +15,7 @@ Role = Literal["build", "qualify", "release", "product", "validation"]
 
 class TrustFile(documents.Model):
     format: Literal[1]
-    roles: dict[Role, list[Path]]  # public key files, relative to the trust file
+    roles: dict[Role, list[SitePath]]  # public key files, relative to the trust file
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,6 @@ def load_trust(*, key: Path | None, trust: Path | None) -> Trust:
         return Trust.of_key(load_public(key))
     if trust and not key:
         roles = documents.load(trust, TrustFile).roles
-        return Trust({role: [load_public(trust.parent / each) for each in roles[role]] for role in roles})
+        return Trust({role: [load_public(each) for each in roles[role]] for role in roles})
     fix = "Give either --key with the release's public key, or --trust with a trust file."
     raise Failure(Finding(Stage.INPUT, "Exactly one source of trust is needed.", fix, field="key"))

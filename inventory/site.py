@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from ..core import spelling
 from ..core.documents import Model
 from ..core.telemetry import Push
 from .values import Address, Cidr, Hostname, Mac, OneOrMore, Prefix, SitePath, Words
@@ -98,7 +99,7 @@ def reader_of(model: type[Model], key: str) -> Callable[[object], Any]:
 
     def read(value: object) -> Any:
         try:
-            return adapter.validate_python(value)
+            return spelling.validated(adapter.validate_python, value)
         except ValidationError as invalid:
             raise ValueError(invalid.errors()[0]["msg"].removeprefix("Value error, ")) from None
 

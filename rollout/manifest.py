@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ..core.documents import Key, Model
 from ..core.secrets import redact
 from ..inventory.values import OneOrMore
-from .values import Label, Ranges, Service, shaped
+from .values import Label, Ranges, Service, Several, shaped
 
 Side = Literal["source", "target"]
 
@@ -68,7 +68,7 @@ class Boot(Model):
 
 class Payload(Model):
     packages: OneOrMore[Package] = Field(default_factory=list)
-    remove: OneOrMore[Label] = Field(default_factory=list)
+    remove: Several[Label] = Field(default_factory=list)
     boot: Boot | None = None
 
     @model_validator(mode="after")
@@ -97,7 +97,7 @@ class Payload(Model):
 class Change(Model):
     update: Payload
     rollback: Payload | None = None  # optional only so that its absence is reported as an artifact's
-    restart: OneOrMore[Service] = Field(default_factory=list)  # services, after packages
+    restart: Several[Service] = Field(default_factory=list)  # services, after packages
     becomes: Label | None = None  # the functional group's new name, where an OS upgrade changes it
 
     def towards(self, side: Side) -> Payload:
@@ -113,8 +113,8 @@ class Migration(Model):
 
 
 class SharedState(Model):
-    source_reads: Annotated[OneOrMore[Label], Field(min_length=1)]
-    target_reads: Annotated[OneOrMore[Label], Field(min_length=1)]
+    source_reads: Annotated[Several[Label], Field(min_length=1)]
+    target_reads: Annotated[Several[Label], Field(min_length=1)]
     migration: Migration | None = None
 
     def reads(self, side: Side) -> list[str]:

@@ -8,7 +8,7 @@ from pydantic import Field, HttpUrl
 from ..core.documents import Model
 from ..core.telemetry import Push
 from ..inventory.values import OneOrMore, SitePath
-from .values import Label, Seconds, Service, shaped
+from .values import Label, Seconds, Service, Several, shaped
 
 Address = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,252}", "give a hostname or an IPv4 address")]
 Endpoint = Annotated[str, shaped(r"[\w.-]+:[0-9]{1,5}", "write host:port")]
@@ -37,11 +37,11 @@ class Certificate(Model):
 class Health(Model):
     """What a host must show before it returns to service."""
 
-    services: OneOrMore[Service] = Field(default_factory=list)
-    mounts: OneOrMore[RemotePath] = Field(default_factory=list)
-    secrets: OneOrMore[RemotePath] = Field(default_factory=list)  # present, and closed to other users
+    services: Several[Service] = Field(default_factory=list)
+    mounts: Several[RemotePath] = Field(default_factory=list)
+    secrets: Several[RemotePath] = Field(default_factory=list)  # present, and closed to other users
     certificates: OneOrMore[Certificate] = Field(default_factory=list)
-    connect: OneOrMore[Endpoint] = Field(default_factory=list)
+    connect: Several[Endpoint] = Field(default_factory=list)
     checks: OneOrMore[str] = Field(default_factory=list)  # shell commands
 
 
@@ -104,7 +104,7 @@ class Settings(Model):
     state: SitePath = Field(default=Path("omnia-rollout-state"), validate_default=True)
     artifact_ca: SitePath | None = None
     roles: OneOrMore[SitePath] = Field(default_factory=list)  # searched before the roles that we ship
-    omnia_locks: OneOrMore[RemotePath] = Field(
+    omnia_locks: Several[RemotePath] = Field(
         default_factory=lambda: [
             f"/opt/omnia/.data/{kind}_in_progress.lock" for kind in ("upgrade", "rollback")
         ]

@@ -13,8 +13,7 @@ from ..core.documents import Key, Model
 from ..core.findings import Finding
 from ..inventory.places import Place
 from ..inventory.rows import Row
-from ..inventory.values import OneOrMore
-from .values import Label, Ranges, expand, fold, natural
+from .values import Label, Ranges, Several, expand, fold, natural
 
 
 class UnitEntry(Model):
@@ -37,7 +36,7 @@ class Override(Model):
 class TopologyFile(Model):
     format: Literal[1] = 1
     units: dict[Label, UnitEntry] = Field(default_factory=dict)
-    order: OneOrMore[Label] = Field(default_factory=list)  # these first, the rest in natural order
+    order: Several[Label] = Field(default_factory=list)  # these first, the rest in natural order
     domains: dict[Label, Ranges] = Field(default_factory=dict)
     overrides: dict[Ranges, Override] = Field(default_factory=dict)
 
@@ -83,11 +82,7 @@ class Topology:
         return found
 
     def _at(self, section: str, key: Key, *more: Key) -> Place:
-        if not self._document:
-            return Place(None)
-        # A name such as 7 is a number in the file.
-        written = next((each for each in self._document.data.get(section) or () if str(each) == key), key)
-        return Place.at(self._document, section, written, *more)
+        return Place.at(self._document, section, key, *more) if self._document else Place(None)
 
     def _claims(
         self, section: str, ranges: Mapping[str, str], known: set[str], found: Membership

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 from pydantic import AfterValidator, BeforeValidator, Field
 
 MAX_NODES = 100_000
+T = TypeVar("T")
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
@@ -48,13 +49,19 @@ def _size(piece: str) -> int:
 
 
 def _number_as_text(value: object) -> object:
-    # Not a float: 2.10 would silently become 2.1.
+    # Not a float, which only the reader of a YAML file can spell: 2.10 is not 2.1.
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
 def _joined(value: object) -> object:
     listed = isinstance(value, list) and all(isinstance(each, str) for each in value)
     return ",".join(value) if isinstance(value, list) and listed else value
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return re.split(r",\s*(?=/)" if value.startswith("/") else r",\s*", value)
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _checked(ranges: str) -> str:
@@ -77,4 +84,5 @@ _LABEL = shaped(r"[A-Za-z0-9][\w.+~^:-]{0,199}", "use letters, digits and . _ + 
 Label = Annotated[str, _LABEL, BeforeValidator(_number_as_text)]
 Service = Annotated[str, shaped(r"\w[\w.:@\\-]{0,254}", "name one systemd unit, as in slurmd")]
 Ranges = Annotated[str, BeforeValidator(_joined), AfterValidator(_checked)]
+Several = Annotated[list[T], BeforeValidator(_split)]  # a list, one value, or `a, b`; not for commands
 Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]

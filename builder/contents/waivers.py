@@ -17,13 +17,13 @@ from ...evidence.components import plain_purl
 from ...evidence.vulnerabilities import Vulnerability, Waiver
 
 # OpenVEX has no field for it, and its schema allows none of our own.
-_EXPIRY = re.compile(r"\bexpires:?\s+(\d{4}-\d\d-\d\d)\b[.;,]?", re.IGNORECASE)
+_EXPIRY = re.compile(r"\bexpires(?: on)?[:\s]+(\d{4}-\d\d-\d\d)(?:T[\d:.+-]+Z?)?\b[.;,]?", re.IGNORECASE)
 
 
 class _Vex(BaseModel):
     """OpenVEX is not our format, so the keys that we do not use are let be."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, str_strip_whitespace=True)
 
 
 class _Product(_Vex):
@@ -70,7 +70,7 @@ class Rule:
         whole = {bare, f"{bare}@{package.version}", f"{bare}@v{package.version}"}
         parts = [{purl, purl.rpartition("@")[0]} for purl in map(plain_purl, finding.components)]
         named = bool(whole & self.purls) or all(part & self.purls for part in parts)
-        return named and bool(self.names & {finding.id, *finding.advisories})
+        return named and bool(_ids(*self.names) & _ids(finding.id, *finding.advisories))
 
 
 def load(path: Path) -> list[Rule]:
@@ -79,7 +79,7 @@ def load(path: Path) -> list[Rule]:
     rules, problems = [], list[Finding]()
     for index, each in enumerate(vex.statements):
         name, waiver = each.vulnerability.name, None
-        purls = {plain_purl(purl) for product in each.products for purl in product.purls()}
+        purls = {_purl(purl) for product in each.products for purl in product.purls()}
         faults = {}
         if not all(purl.startswith("pkg:") for purl in purls):
             faults["products"] = (
@@ -115,6 +115,17 @@ def apply(rules: Sequence[Rule], findings: Sequence[Vulnerability]) -> list[Vuln
         each.model_copy(update={"waiver": next((r.waiver for r in reversed(rules) if r.covers(each)), None)})
         for each in findings
     ]
+
+
+def _ids(*names: str) -> set[str]:
+    """In any case, and with the dashes that a web page or a word processor puts for hyphens."""
+    return {re.sub("[\u2010-\u2015]", "-", name).upper() for name in names}
+
+
+def _purl(text: str) -> str:
+    name, at, version = plain_purl(text).partition("@")
+    # Debian's names have no case; its versions and Go's modules do.
+    return (name.lower() if name.lower().startswith("pkg:deb/") else name) + at + version
 
 
 def _expiry(notes: str) -> date | None:

@@ -40,6 +40,7 @@ def test_a_waiver_carries_its_reason_author_and_expiry(tmp_path, encoding):
     ("change", "applies"),
     [
         ({"vulnerability": {"name": "DSA-1"}}, True),
+        ({"vulnerability": {"name": "cve\u20112000\u20110001 "}}, True),
         ({"vulnerability": {"name": "CVE-2000-0002"}}, False),
         ({"products": [{"@id": BLKID.purl}]}, True),
         ({"products": [{"identifiers": {"purl": "pkg:deb/debian/util-linux@2.41%2D5"}}]}, True),

@@ -59,6 +59,25 @@ def test_no_letter_of_the_release_statement_can_change(copy):
     check()
 
 
+def test_a_file_cut_or_changed_anywhere_is_named(copy):
+    team, release = copy
+    trust = team.trusted
+    paths = [release / name for name in layout.file_names(release) if name != layout.RELEASE]
+
+    @given(st.sampled_from(paths), st.integers(0, 999), st.booleans())
+    @settings(max_examples=30)
+    def check(path, thousandths, cut):
+        original = path.read_bytes()
+        at = len(original) * thousandths // 1000
+        path.write_bytes(original[:at] + (b"" if cut else bytes([original[at] ^ 1]) + original[at + 1 :]))
+        try:
+            assert named(release, trust) == [("artifact", str(path))]
+        finally:
+            path.write_bytes(original)
+
+    check()
+
+
 def test_added_missing_and_swapped_files_are_named_together(copy):
     team, release = copy
     (release / "evidence/extra").write_text("x")
