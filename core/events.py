@@ -56,3 +56,7 @@ def step(name: str, **fields: Any) -> Iterator[None]:
     finally:
         _path.reset(token)
         emit(outcome, name, seconds=time.monotonic() - started, **fields)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))

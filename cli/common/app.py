@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -92,6 +93,8 @@ def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int
     ) -> None:
         pass
 
+    if not sys.warnoptions:  # cryptography warns asyncssh of DSA's end, which no user can act on
+        warnings.filterwarnings("ignore", module=r"asyncssh\.")
     # A CI job's stop and a closed terminal clean up as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

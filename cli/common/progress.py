@@ -8,14 +8,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from ...core import events
+from ...core.events import duration
 from .render import is_fancy, safe
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
 
 
 @contextmanager

@@ -123,7 +123,7 @@ def replay(
 
 
 def _table(scenarios: "list[Scenario]") -> Table:
-    from ..common.progress import duration
+    from ...core.events import duration
 
     return Table(
         ["scenario", "result", "time"],

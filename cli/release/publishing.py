@@ -115,10 +115,10 @@ def run(
     from importlib import metadata
 
     from ...core import events, logs
+    from ...core.events import duration
     from ...evidence import keys
     from ...evidence.trust import Trust, load_trust
     from ...qualify import pipeline
-    from ..common.progress import duration
     from ..common.releases import describe
 
     logs.keep_under(logs_under)

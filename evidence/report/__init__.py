@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from ...core.events import duration
 from ...core.text import printable
 from ...profiles import platforms
 from ...profiles.catalog import FIRST_GROUP
@@ -70,10 +71,6 @@ def _commonest(licences: dict[str, str]) -> list[tuple[str, int]]:
     return counts.most_common(10)
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
-
-
 def _moment(when: datetime) -> str:
     return when.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
@@ -94,7 +91,7 @@ def _template() -> jinja2.Template:
         finalize=_visible,
     )
     environment.filters |= {
-        "duration": _duration,
+        "duration": duration,
         "moment": _moment,
         "count": "{:,}".format,
         "megabytes": lambda size: f"{size / 1e6:,.0f} MB",

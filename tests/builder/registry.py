@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from omnia_guest.core import wait
 
 from tests.operations.registry import program
+from tests.tls import certificate
 
 OCI = "application/vnd.oci.image"
 
@@ -69,10 +70,8 @@ def closed_port():
 def serving(folder):
     """Yields its address. Its certificate, which it signed itself, is `folder/ca.pem`."""
     port = closed_port()
-    subject = ["-subj", "/CN=registry", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key.pem"]
-    subprocess.run(["openssl", "req", "-x509", *key, *subject, "-out", "ca.pem"], cwd=folder, check=True)
-    http = {"addr": f"127.0.0.1:{port}", "tls": {"certificate": "ca.pem", "key": "key.pem"}}
+    certificate(folder / "ca.pem")
+    http = {"addr": f"127.0.0.1:{port}", "tls": {"certificate": "ca.pem", "key": "ca.key"}}
     config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": http}
     (folder / "registry.yml").write_text(json.dumps(config))
 

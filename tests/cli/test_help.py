@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+import subprocess
 import sys
 from importlib import import_module, metadata
 
@@ -79,3 +80,8 @@ def test_output_is_plain_with_no_terminal_or_with_no_color(monkeypatch, terminal
     run(work, as_json=False)
     assert "Copy: done" in stream.getvalue()
     assert (not re.search("[\x1b\r]", stream.getvalue())) == plain
+
+
+def test_the_ssh_library_prints_no_warning_of_its_own():
+    script = "from omnia_guest.cli.guest.main import main; main(['--version']); import asyncssh"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""

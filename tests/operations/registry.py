@@ -3,19 +3,15 @@
 The package is unpacked, never installed: installing it would start a service on the host.
 """
 
-import ipaddress
 import socket
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from omnia_guest.core import files, paths, process, wait
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.core.findings import Stage
 
 from tests.cluster.nodes import run
+from tests.tls import certificate
 
 
 def program():
@@ -26,21 +22,6 @@ def program():
                 run("apt-get", "download", "docker-registry", cwd=folder)
                 run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
     return home / "usr/bin/docker-registry"
-
-
-def self_signed(address):
-    """A certificate and its key, as PEM."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test registry")])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))]), False)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), True)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return certificate.public_bytes(pem).decode(), private.decode()
 
 
 class Registry:
@@ -57,9 +38,7 @@ class Registry:
 
     @contextmanager
     def serving(self):
-        certificate, key = self_signed(self.address)
-        files.write(self.ca, certificate)
-        files.write(self.folder / "key.pem", key)
+        certificate(self.ca, self.address, self.folder / "key.pem")
         config = {
             "version": "0.1",
             "log": {"level": "error"},

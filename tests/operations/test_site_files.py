@@ -12,7 +12,7 @@ from omnia_guest.core.findings import Failure
 from omnia_guest.inventory.workloads import Images, Workers
 from pydantic import ValidationError
 
-from tests.operations.registry import self_signed
+from tests import tls
 from tests.support import make_release, run_cli
 
 DEPLOYMENT = """\
@@ -191,7 +191,7 @@ def test_other_registry_settings_are_refused(settings):
 
 
 def test_guests_get_the_ca_alone_and_ask_only_the_sites_registries(tmp_path):
-    certificate, key = self_signed("127.0.0.1")
+    certificate, key = tls.certificate(tmp_path / "ca.pem").read_text(), (tmp_path / "ca.key").read_text()
     (tmp_path / "both.pem").write_text(f"subject=...\n{key}{certificate}".replace("\n", "\r\n"))
     (tmp_path / "ca.der").write_bytes(ssl.PEM_cert_to_DER_cert(certificate))
     assert registry.authority(tmp_path / "ca.der") == certificate

@@ -12,6 +12,7 @@ from omnia_guest.qualify.proxmox import api, server
 from tests import support
 from tests.platforms import pve_http
 from tests.platforms.pve import NODE, POOL, Pve
+from tests.tls import certificate
 
 CLONE_NEWNET = 0x40000000
 
@@ -36,7 +37,7 @@ def server_file(tmp_path, pve):
     """Serves the stand-in. Call it for a file that describes it, with any keys changed."""
     files.write(tmp_path / "token", pve_http.TOKEN + "\n", mode=0o600)
     with ExitStack() as stack:
-        url = stack.enter_context(pve_http.serving(pve.answer, pve_http.certificate(tmp_path / "ca.pem")))
+        url = stack.enter_context(pve_http.serving(pve.answer, certificate(tmp_path / "ca.pem")))
         usual = {"url": url, "ca": "ca.pem", "token_file": "token", "node": NODE, "pool": POOL}
         usual |= {"disk_storage": "disks", "file_storage": "files", "bridge": "vmbr1"}
         usual |= {"addresses": ["127.0.0.11", "127.0.0.12", "127.0.0.13"], "vip": "127.0.0.10"}

@@ -5,14 +5,8 @@ import re
 import ssl
 import threading
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from ipaddress import ip_address
 from urllib.parse import parse_qsl, unquote, urlsplit
-
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 SECRET = "0e2f6a1c-5b7d-4c3e-9a18-7d64b2f0c9e5"
 TOKEN = f"lab@pve!qualify={SECRET}"
@@ -25,22 +19,6 @@ class Refusal(Exception):
 
 class Hangup(Exception):
     """The connection is closed with no reply."""
-
-
-def certificate(path, address="127.0.0.1"):
-    """Write a self-signed certificate to `path`, and its key beside it."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.stem)])
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    path.write_bytes(signed.public_bytes(pem))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.with_suffix(".key").write_bytes(private)
-    return path
 
 
 @contextmanager

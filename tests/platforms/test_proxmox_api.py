@@ -11,6 +11,7 @@ from omnia_guest.qualify.proxmox import api, pool, server, survey, volumes
 from tests.platforms import pve_http
 from tests.platforms.pve import Vm
 from tests.platforms.pve_http import Hangup, Refusal
+from tests.tls import certificate
 
 
 @pytest.fixture
@@ -39,13 +40,13 @@ def refusal(work, *arguments):
 
 @pytest.mark.parametrize("ca", ["other.pem", None])
 def test_an_unknown_authority_gets_no_token(connect, pve, tmp_path, ca):
-    pve_http.certificate(tmp_path / "other.pem")
+    certificate(tmp_path / "other.pem")
     assert refusal(survey.version, connect(ca=ca)).field == "ca"
     assert not pve.requests
 
 
 def test_a_certificate_for_another_name_gets_no_token(connect, pve, tmp_path):
-    with pve_http.serving(pve.answer, pve_http.certificate(tmp_path / "other.pem", "127.0.0.2")) as url:
+    with pve_http.serving(pve.answer, certificate(tmp_path / "other.pem", "127.0.0.2")) as url:
         assert "mismatch" in refusal(survey.version, connect(url=url, ca="other.pem")).message
     assert not pve.requests
 

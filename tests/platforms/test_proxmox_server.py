@@ -5,7 +5,8 @@ from omnia_guest.core.findings import Failure
 from omnia_guest.core.secrets import redact
 from omnia_guest.qualify.proxmox import server
 
-from tests.platforms.pve_http import SECRET, TOKEN, certificate
+from tests.platforms.pve_http import SECRET, TOKEN
+from tests.tls import certificate
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "proxmox.yml"
 
