@@ -43,6 +43,7 @@ def uri(plan: Plan, disk: Path) -> str:
     settings = [
         *('stdio_handler = "file"', "cgroup_controllers = []", "namespaces = []"),
         *('security_driver = "none"', "remember_owner = 0", "seccomp_sandbox = 1"),
+        "max_core = 0",  # newer libvirt lifts this limit, which a container may forbid
         *_account(plan.accelerator, disk),
     ]
     files.write(root / "etc" / "qemu.conf", "\n".join([*settings, ""]))

@@ -20,7 +20,7 @@ def libvirtd(folder):
         etc, socket = folder / "etc", Path(short, "libvirt-sock")
         files.write(etc / "libvirt/libvirtd.conf", f'unix_sock_dir = "{short}"\nauth_unix_rw = "none"\n')
         qemu = 'stdio_handler = "file"\ncgroup_controllers = []\nnamespaces = []\nremember_owner = 0\n'
-        files.write(etc / "libvirt/qemu.conf", f'{qemu}security_driver = "none"\n')
+        files.write(etc / "libvirt/qemu.conf", f'{qemu}security_driver = "none"\nmax_core = 0\n')
         wall = ["bwrap", "--bind", "/", "/", "--dev", "/dev", "--unshare-pid", "--proc", "/proc"]
         wall += ["--die-with-parent", "--dev-bind", "/dev/net", "/dev/net"]
         for path in ("/run", "/var/lib", "/var/cache", "/var/log"):
