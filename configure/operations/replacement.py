@@ -10,6 +10,7 @@ from .. import kubeadm
 from ..guest import Guest
 from ..kube import kubelet_version
 from ..phases.decide import Plan
+from ..render.kubeadm import with_gates
 from ..run import Run
 from . import skew, system_pods
 
@@ -48,7 +49,7 @@ async def announce(run: Run, pilot: Guest, joiner: Guest) -> None:
     }
     for section, key in ((config["etcd"]["local"], "etcd"), (config["dns"], "coredns")):
         section["imageTag"] = manifest.images[key].rpartition(":")[2]
-    if (after := dump_yaml(config)) != before:
+    if (after := dump_yaml(with_gates(config, manifest.kubernetes_version))) != before:
         patch = partial(pilot.api.patch, KUBEADM_CONFIG, {"data": {"ClusterConfiguration": after}})
         what = f"tell kubeadm the versions on its disk (Kubernetes {manifest.kubernetes_version})"
         await run.change(joiner, what, partial(kubeadm.retried, pilot, patch))

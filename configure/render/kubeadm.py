@@ -13,6 +13,7 @@ PATCHES = "/etc/kubernetes/patches"
 ENCRYPTION = "/etc/kubernetes/pki/encryption.yaml"  # the API server's pod mounts this folder
 TOKEN_NOTE = "omnia-guest configure"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
+_LOCAL_MODE = "ControlPlaneKubeletLocalMode"
 _PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 Document = dict[str, Any]
 
@@ -28,7 +29,7 @@ def init_config(run: Run, guest: Guest, token: str) -> File:
     proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
     return _config(
         init,
-        _cluster(run, guest),
+        with_gates(_cluster(run, guest), guest.manifest.kubernetes_version),
         {**kubelet, **run.tuning.kubelet},
         {**proxy, "mode": "nftables", **run.tuning.kube_proxy},
     )
@@ -43,6 +44,19 @@ def join_config(run: Run, guest: Guest, token: str, authority: str) -> File:
             "discovery": {"bootstrapToken": discovery},
         }
     )
+
+
+def with_gates(cluster: Document, version: str) -> Document:
+    """The ClusterConfiguration with the feature gates that this version of kubeadm needs.
+
+    Without local mode, the phase `etcd-join` does nothing and succeeds. It is on by default from 1.33,
+    and 1.36 refuses its name.
+    """
+    gates = {name: on for name, on in cluster.get("featureGates", {}).items() if name != _LOCAL_MODE}
+    if int(version.split(".")[1]) < 33:
+        gates[_LOCAL_MODE] = True
+    rest = {key: value for key, value in cluster.items() if key != "featureGates"}
+    return cluster | {"featureGates": gates} if gates else rest
 
 
 def encryption(key: str) -> File:
