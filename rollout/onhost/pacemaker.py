@@ -62,6 +62,11 @@ class Cluster:
         self._constrain("prefer", self.node, "INFINITY")
         try:
             self._settle()
+            # crm_mon shows a resource as active from the moment that its start begins.
+            if not self.settled:
+                raise Refused(
+                    f"Pacemaker is still at work {self.seconds} s after {self.name} was sent to {self.node}."
+                )
             if self.active != [self.node] or not self._whole():
                 failures = [
                     f"{each.get('op_key')} on {each.get('node')}: {each.get('exitstatus')}"
