@@ -29,8 +29,9 @@ def cloud_init() -> dict[str, Any]:
         "errors": [str(error) for stage in stages for error in stage.get("errors", [])],
         "warnings": [
             str(warning)
+            for level in ("CRITICAL", "ERROR", "WARNING")  # what it logged, and then went on
             for stage in stages
-            for warning in stage.get("recoverable_errors", {}).get("WARNING", [])
+            for warning in stage.get("recoverable_errors", {}).get(level, [])
         ],
     }
 
