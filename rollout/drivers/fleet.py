@@ -43,7 +43,7 @@ class Fleet:
             case "validate":
                 return Outcome(self._validate(state, members))
             case "test":
-                return Outcome(slurm.test(nodes))
+                return Outcome(slurm.test(nodes, state.invalid_before))
             case "release":
                 slurm.release(nodes, left_out)
                 return Outcome()

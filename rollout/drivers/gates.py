@@ -52,7 +52,8 @@ class Gates:
         asked = [self._asked(member, storage=forward) for member in members]
         slurm, played = self.slurm.look([member.hostname for member in members], asked)
         problems += [*unsupported, *self._nodes(members, played)]
-        return Outcome([*problems, *_workloads(members, slurm, idle=state.step == "recheck")], prior=priors)
+        problems += _workloads(members, slurm, idle=state.step == "recheck")
+        return Outcome(problems, prior=priors, invalid=slurm["invalid"])
 
     def survey(self, members: Sequence[Member]) -> list[Problem]:
         """Every node, before the first change. One that does not answer is a matter for its own SU's gate."""

@@ -1,6 +1,6 @@
 """Slurm, through one call to its controller for each step of an SU."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ...core import events
@@ -33,7 +33,7 @@ class Slurm:
         return partitions.from_sinfo(ran.stdout)
 
     def look(self, nodes: Sequence[str], inspected: Sequence[Host]) -> tuple[dict[str, Any], Played]:
-        """Which nodes Slurm knows (`known`), which are not drained (`open`), and their `jobs`."""
+        """Which nodes Slurm knows (`known`), has not drained (`open`) or refuses (`invalid`); the `jobs`."""
         host = self._asked("look", nodes)
         slurm, facts = self._site.inspect_after({ROLE: [host]}, inspected, seconds=300)
         return slurm.only(host, _FIX), facts
@@ -55,17 +55,21 @@ class Slurm:
             events.note(f"Waiting for {describe(jobs)}")
         return []
 
-    def test(self, nodes: Sequence[str]) -> list[Problem]:
+    def test(self, nodes: Sequence[str], invalid_before: Collection[str] = ()) -> list[Problem]:
         slurm = self._site.settings.slurm
         found = self._call(
             "test", nodes, seconds=slurm.test_seconds, command=slurm.test_job, user=slurm.test_user
         )
-        if found["untested"]:
-            events.note(
-                f"No test job on {fold(found['untested'])}: drained by someone else, or in no partition."
-            )
+        refused = {node: why for node, why in found["invalid"].items() if node not in invalid_before}
+        if untested := [node for node in found["untested"] if node not in refused]:
+            events.note(f"No test job on {fold(untested)}: drained by someone else, or in no partition.")
         fix = "Read slurmd's log on the node."
-        return [Problem(message=why, fix=fix, node=node) for node, why in found["failed"].items()]
+        problems = [Problem(message=why, fix=fix, node=node) for node, why in found["failed"].items()]
+        fix = "Compare `slurmd -C` with slurm.conf. Once the node registers, resume it with scontrol."
+        return problems + [
+            Problem(message=f"Slurm refuses its registration: {why}.", fix=fix, node=node)
+            for node, why in refused.items()
+        ]
 
     def release(self, nodes: Sequence[str], left_out: Sequence[str]) -> None:
         if kept := self._call("release", nodes, left_out=left_out)["others"]:

@@ -4,7 +4,7 @@ A rollback takes the same steps towards the source. Every step may be repeated, 
 resumes at the step whose intent is in the journal.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +41,7 @@ class Compute(State):
     prior: dict[str, Assignment] = Field(
         default_factory=dict
     )  # each node's live assignment before the update
+    invalid_before: list[str] = Field(default_factory=list)  # Slurm refused them before this unit's change
     left_out: dict[str, str] = Field(default_factory=dict)  # they stay drained, for these reasons
     spent: list[str] = Field(default_factory=list)  # of those, the ones that the failure budget paid for
     readmitted: dict[str, str] = Field(default_factory=dict)  # no longer left out, but not validated yet
@@ -88,6 +89,7 @@ class Outcome:
     idle: bool = False  # from drain: no job is left
     prior: Mapping[str, Assignment] = field(default_factory=dict)  # from recheck
     boot_ids: Mapping[str, str] = field(default_factory=dict)  # from update: the nodes that need a reboot
+    invalid: Collection[str] = ()  # from recheck: the nodes whose registration Slurm refuses
 
 
 def working_nodes(state: Compute, rules: Rules) -> list[str]:
@@ -114,6 +116,7 @@ def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
         case "wait":
             return state.but(step=state.once_idle)
         case "recheck":
+            state = state.but(invalid_before=sorted(outcome.invalid))
             # The first record stands: on a repeat, the live assignment is already ours.
             return marked(state, "changing").but(step="update", prior={**outcome.prior, **state.prior})
         case "update" | "reboot":

@@ -46,6 +46,11 @@ def read(names: Iterable[str]) -> dict[str, Node]:
     }
 
 
+def invalid(nodes: dict[str, Node]) -> dict[str, str]:
+    """Why Slurm refuses a node's registration. It writes that over any drain's reason, ours too."""
+    return {name: node.reason for name, node in nodes.items() if "INVALID_REG" in node.flags}
+
+
 def jobs(names: Iterable[str]) -> list[dict[str, str]]:
     if not (listed := ",".join(names)):
         return []
@@ -71,7 +76,7 @@ class Step:
     def look(self) -> dict[str, Any]:
         nodes = read(self.names)
         opened = [name for name, node in nodes.items() if "DRAIN" not in node.flags]
-        return {"known": list(nodes), "open": opened, "jobs": jobs(nodes)}
+        return {"known": list(nodes), "open": opened, "invalid": invalid(nodes), "jobs": jobs(nodes)}
 
     def wait(self) -> dict[str, Any]:
         nodes = read(self.names)
@@ -119,7 +124,8 @@ class Step:
             finally:
                 self._close(list(ours), "updating")
                 self._end_reservation()
-        return {"failed": failed, "untested": [name for name in nodes if name not in ours]}
+        others = {name: node for name, node in nodes.items() if name not in ours}
+        return {"failed": failed, "untested": list(others), "invalid": invalid(others)}
 
     def release(self) -> dict[str, Any]:
         self._close(self.request["left_out"], "left out")
@@ -146,7 +152,7 @@ class Step:
             update(those, "State=DRAIN", f"Reason={text}")
 
     def _open(self, nodes: dict[str, Node]) -> None:
-        # A reboot leaves a node down. UNDRAIN is quicker for the others: it asks for no new registration.
+        # A reboot can leave a node down, and UNDRAIN does not bring it back up.
         for state, down in (("RESUME", True), ("UNDRAIN", False)):
             if names := [name for name, node in nodes.items() if ("DOWN" in node.flags) == down]:
                 attempt(
