@@ -6,6 +6,7 @@ the rollout or during it, is never undone.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -214,6 +215,9 @@ class Step:
 
 
 def work(request: dict[str, Any]) -> dict[str, Any]:
+    # A login script may set SQUEUE_USERS or the like, and a node with a hidden job would pass for idle.
+    for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
+        del os.environ[name]
     step = Step(request)
     if request["action"] in ("look", "wait"):
         return step.look() if request["action"] == "look" else step.wait()

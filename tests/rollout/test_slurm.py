@@ -1,5 +1,6 @@
 """What is asked of Slurm, against stand-ins for its commands. `hosts/` has the real ones."""
 
+import os
 import subprocess
 from types import SimpleNamespace
 
@@ -38,6 +39,19 @@ def test_a_task_of_an_array_is_requeued_without_the_others(monkeypatch):
     monkeypatch.setattr(slurm, "attempt", scontrol)
     slurm.work({"action": "wait", "nodes": ["n1"], "mark": "m", "seconds": 0, "requeue": True})
     assert asked[-1] == ("scontrol", "requeue", "40_9,40_0,50")
+
+
+def test_a_login_scripts_filter_for_squeue_hides_no_job(monkeypatch, tmp_path):
+    for name, script in {
+        "scontrol": "printf 'NodeName=n1 Arch=x86_64\\n   State=MIXED+DRAIN\\n'",
+        "squeue": '[ -n "$SQUEUE_USERS" ] || echo "7|u|n1|RUNNING|1:00|1|1|7|N/A|"',
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("SQUEUE_USERS", "root")
+    found = slurm.work({"action": "look", "nodes": ["n1"], "mark": "m"})
+    assert [job["id"] for job in found["jobs"]] == ["7"]
 
 
 @pytest.mark.parametrize(("before", "failed"), [("IDLE+DRAIN", ["n1"]), ("IDLE+DRAIN+INVALID_REG", [])])
