@@ -2,7 +2,6 @@
 
 import difflib
 import io
-import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,17 +10,16 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml import events as yaml_events
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from . import spelling
+from . import spelling, yaml_syntax
 from .findings import Failure, Finding, Severity, Stage
 from .text import MIB, read_text
+from .yaml_syntax import MAX_DEPTH as MAX_DEPTH
+from .yaml_syntax import MAX_VALUES as MAX_VALUES
+from .yaml_syntax import syntax_error as syntax_error
 
-MAX_VALUES = 200_000
-MAX_DEPTH = 50
 Key = str | int
 M = TypeVar("M", bound=BaseModel)
 # By the kind of pydantic's error: what the value must be, and the fix.
@@ -30,14 +28,6 @@ _MUST_BE = {
     "path_type": ("a path", "Write one path, in quotes."),
     "int_parsing": ("a whole number", "Write digits only, with no unit or separator."),
     **dict.fromkeys(("list_type", "tuple_type"), ("a list", "Write `[a, b]`, or a `- ` before each item.")),
-}
-# By words in the parser's error.
-_SYNTAX_FIXES = {
-    "another document": "Keep one document: remove this `---`, or what follows it.",
-    "undefined alias": "Put a value that starts with * in quotes.",
-    "escape": "Put a value that holds a backslash in single quotes; in JSON, double the backslash.",
-    "but got '['": "Inside {...} or [...], put a value that holds brackets in straight quotes.",
-    "expected ':'": "Write `key: value`, with a space after the colon.",
 }
 
 
@@ -136,16 +126,7 @@ def dotted(at: tuple[Key, ...]) -> str:
 
 def read_yaml(path: Path, *, stage: Stage = Stage.INPUT, limit: int = MIB) -> Document:
     """Parse YAML 1.2, and so JSON: `no` and `12:34` stay text."""
-    text = _as_typed(read_text(path, limit=limit, stage=stage))
-    try:
-        if not _within_limits(text):
-            message = f"{path} holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels, counting aliases."
-            raise Failure(Finding(stage, message, "Write the values out, or use fewer.", file=str(path)))
-        yaml = YAML()
-        yaml.Constructor = spelling.Constructor
-        return Document(path, yaml.load(text), stage)
-    except (YAMLError, ValueError, LookupError) as error:
-        raise Failure(syntax_error(path, text, error, stage)) from None
+    return Document(path, yaml_syntax.parse(path, read_text(path, limit=limit, stage=stage), stage), stage)
 
 
 def load(path: Path, model: type[M], *, stage: Stage = Stage.INPUT, limit: int = MIB) -> M:
@@ -172,15 +153,6 @@ def dump_yaml(value: object) -> str:
     return out.getvalue()
 
 
-def _as_typed(text: str) -> str:
-    """Undo what pasting adds: a code fence, a closing `---`, and no-break spaces where YAML needs spaces."""
-    text = re.sub(r"(?m)^```\w*$", "", text)
-    text = re.sub(r"\n---\s*\Z", "\n", text)
-    if "\xa0" not in text:
-        return text
-    return re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda match: " " * len(match[0]), text)
-
-
 def _quoted(value: object) -> object:
     if isinstance(value, dict):
         return {key: _quoted(item) for key, item in value.items()}
@@ -196,47 +168,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, str) else value
-
-
-def _within_limits(text: str) -> bool:
-    """Count the values as aliases would expand them, before anything is built."""
-    sizes: dict[str, int] = {}
-    open_collections: list[tuple[str | None, int]] = []
-    total = 0
-    for event in YAML(typ="safe").parse(text):
-        if isinstance(event, yaml_events.CollectionStartEvent):
-            open_collections.append((event.anchor, total))
-            sizes[event.anchor] = MAX_VALUES  # until it closes, an alias to it is a loop
-            total += 1
-        elif isinstance(event, yaml_events.CollectionEndEvent):
-            anchor, before = open_collections.pop()
-            sizes[anchor or ""] = total - before
-        elif isinstance(event, yaml_events.AliasEvent):
-            total += sizes.get(event.anchor, 1)
-        elif isinstance(event, yaml_events.ScalarEvent):
-            total += 1
-        if total > MAX_VALUES or len(open_collections) > MAX_DEPTH:
-            return False
-    return True
-
-
-def syntax_error(path: Path, text: str, error: Exception, stage: Stage) -> Finding:
-    mark = getattr(error, "problem_mark", None)
-    problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-    if "expected ':'" in problem:  # noticed only on a later line
-        mark = getattr(error, "context_mark", mark)
-    problem = problem.removeprefix("but ")
-    line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)
-    if "duplicate key" in problem:
-        problem, fix = problem.partition(" with value")[0], "Keep one of the two."
-    elif line and "\t" in "".join(text.split("\n")[line - 1 : line]):
-        fix = "Use spaces: YAML allows no tabs here."
-    elif text.startswith(("//", "/*")):
-        line, column, problem, fix = 1, 1, "a comment starts with #", "Remove this comment."
-    else:
-        usual = "Check the indentation, colons and quotes at that place."
-        fix = next((fix for words, fix in _SYNTAX_FIXES.items() if words in problem), usual)
-    return Finding(stage, f"Not valid YAML: {problem}.", fix, file=str(path), line=line, column=column)
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:

@@ -30,7 +30,8 @@ class Worker:
                 self.bench = self._set_up(scenario, stack)
             assert self.bench
             try:
-                with events.step(name):
+                # Workers' lines mix, so each says whose it is.
+                with events.step(f"{scenario.name}: {name}" if self.plan.scenarios[1:] else name):
                     detail = CHECKS[name](self.bench)
             except Exception as error:
                 self._look_back(self.bench, error)

@@ -13,9 +13,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from ...core.documents import syntax_error
 from ...core.findings import Failure, Finding, Stage
 from ...core.text import MIB, read_text
+from ...core.yaml_syntax import syntax_error
 from ...inventory.site import Site
 from ..kube import CONTROL_PLANE
 from .references import Reference

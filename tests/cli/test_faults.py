@@ -49,8 +49,8 @@ def test_a_dropped_connection_is_named_and_logged_and_keeps_the_old_kubeconfig(t
             (tmp_path / "site.yml").write_text(dump_yaml(site))
             flags = ("--site", tmp_path / "site.yml", "--allow-development", "--json")
             return [
-                await asyncio.to_thread(run_cli, "guest", each, *flags)
-                for each in ("configure", "kubeconfig")
+                await asyncio.to_thread(run_cli, "guest", *each, *flags)
+                for each in (["configure"], ["kubeconfig", "--force"])
             ]
 
     monkeypatch.setattr("signal.signal", lambda *_: None)  # which only the main thread may call

@@ -101,7 +101,7 @@ def test_a_typed_form_reads_like_the_clean_one(read, kind, old, typed, clean):
         ("topology", "{skip: true}", "skip", "keys such as unit, domain, skip"),
         ("topology", '"node[065-128],login1", d', "node[065-128], d", "holds brackets"),
         ("manifest", "version: 2.0-1", "version: a b", "nodes.login[1-2].update.packages[0].version"),
-        ("manifest", "name: winter", "name:winter", "Not valid YAML"),
+        ("manifest", "name: winter", "name:winter", "space after the colon"),
         ("settings", "mounts: [/home]", "drain_seconds: 4h", "no unit"),
     ],
 )
