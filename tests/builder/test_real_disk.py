@@ -56,7 +56,7 @@ def site(tmp_path_factory):
     return home
 
 
-def test_what_the_site_added_is_in_the_guest_the_lock_and_the_provenance(site):
+def test_what_the_site_added_is_in_the_guest_the_lock_the_provenance_and_the_sbom(site):
     lock = site / "candidate" / layout.LOCK
     root = candidate.rootfs(candidate.BuildSettings(lock=lock, offline=True, elements=(site / "site-tools",)))
     guest = json.loads((root / "etc/omnia-guest/guest.json").read_text())
@@ -71,6 +71,9 @@ def test_what_the_site_added_is_in_the_guest_the_lock_and_the_provenance(site):
         each["name"].partition("@")[0] for each in signed.predicate["buildDefinition"]["resolvedDependencies"]
     }
     assert names >= {"element/site-tools", "pkg:deb/debian/tree", "pkg:oci/tool", "pkg:generic/kubelet"}
+    sbom = json.loads((site / "candidate/evidence/sbom.cdx.json").read_text())
+    listed = {each.get("purl", "").partition("@")[0] for each in sbom["components"]}
+    assert listed >= {"pkg:deb/debian/tree", "pkg:oci/tool", "pkg:oci/coredns"}
 
 
 def test_an_installed_wheel_reproduces_it_from_an_exported_pool_with_no_network(site, tmp_path):
