@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import oci, programs
@@ -20,6 +20,7 @@ class Recipe:
     tag: str
     programs: Mapping[str, Path]  # by their path in the image
     settings: Mapping[str, object] = field(default_factory=dict)
+    data: tuple[str, ...] = ()  # other files of the guest's
 
 
 def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Recipe]:
@@ -36,7 +37,8 @@ def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Reci
     etcd, busybox = root / "usr/bin/etcd", root / "usr/bin/busybox"
     found = {
         **{name: server(name) for name in SERVERS},
-        "kube-proxy": server("kube-proxy", nft=root / "usr/sbin/nft"),
+        # Without protocols' names nft lists numbers, and a restarted kube-proxy deletes its rules as stale.
+        "kube-proxy": replace(server("kube-proxy", nft=root / "usr/sbin/nft"), data=("etc/protocols",)),
         "etcd": Recipe(f"{upstream('etcd-server')}-0", {"usr/local/bin/etcd": etcd}),
         "pause": Recipe(pause_tag, {"pause": root / "usr/bin/catatonit"}, pause),
         "probe": Recipe(upstream("busybox"), {"usr/bin/busybox": busybox}),
@@ -64,7 +66,8 @@ class Assembler:
 
     def assemble(self, recipe: Recipe) -> dict[str, Path]:
         needed = {name for path in recipe.programs.values() for name in programs.libraries(self._root, path)}
-        contents = {**{name: self._root / name for name in needed - self._shared}, **recipe.programs}
+        copied = (needed - self._shared).union(recipe.data)
+        contents = {**{name: self._root / name for name in copied}, **recipe.programs}
         layer = self._blobs.layer(self._with_records(contents))
         return self._blobs.image([self._base, layer], {"Env": [_PATH], **recipe.settings})
 

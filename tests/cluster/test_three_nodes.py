@@ -7,6 +7,7 @@ import signal
 import ssl
 import tarfile
 import threading
+import time
 import urllib.request
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -256,6 +257,24 @@ def test_an_unhealthy_application_exits_7_and_nothing_is_restarted(site):
     finally:
         sick.sh("systemctl start keepalived kubelet")
     site.ok("status", "--wait", 180, *NOW)
+
+
+def test_services_keep_their_rules_when_kube_proxy_restarts(site):
+    node = site.nodes[1]
+
+    def rules():
+        return node.sh("nft list map ip kube-proxy service-ips").stdout.count("goto")
+
+    def synced():
+        metrics = node.sh("curl -s 127.0.0.1:10249/metrics", check=False).stdout
+        found = re.findall(r"^kubeproxy_sync_proxy_rules_last_timestamp_seconds\S* (\S+)", metrics, re.M)
+        return found and min(map(float, found)) > killed
+
+    before = rules()
+    node.sh("pkill -KILL kube-proxy")
+    killed = time.time()
+    assert wait.until(synced, timeout=180)
+    assert rules() == before > 0
 
 
 def test_the_vip_moves_when_its_holder_is_cut_off(site):
