@@ -1,5 +1,8 @@
 """The pod network on each node, and the routes that must outlive a reboot."""
 
+from functools import partial
+from ipaddress import IPv4Address, IPv4Network
+
 from ..guest import Guest
 from ..kube import CONTROL_PLANE_NODES, Api
 from ..render import pod_network
@@ -39,3 +42,14 @@ async def add_routes(run: Run, pilot: Guest, guest: Guest) -> None:
     pod_cidr = str(cluster.pod_cidr) if builtin else None
     files = pod_network.routes(guest.address, guest.nic.interface, str(cluster.service_cidr), pod_cidr, peers)
     await run.install(guest, "route to pods and Services", "routes", files, pod_network.ACTIVATE_ROUTES)
+
+
+async def move_pods(run: Run, pilot: Guest, guest: Guest) -> None:
+    """A restored snapshot gives a node that was replaced since then its earlier subnet."""
+    held = [each.address for each in guest.readings.host.addresses if each.interface == pod_network.BRIDGE]
+    if run.site.cluster.cni != "builtin" or not (held and guest.joined):
+        return
+    subnet = (await _subnets(pilot.api)).get(guest.name)
+    if subnet and IPv4Address(held[0]) not in IPv4Network(subnet):
+        move = partial(guest.remote.run, "sh", "-c", pod_network.MOVE_PODS, "sh", subnet)
+        await run.change(guest, f"restart its pods in their new subnet, {subnet}", move)

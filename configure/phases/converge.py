@@ -4,7 +4,7 @@ from ...core import events
 from ..guest import at_once
 from ..operations import hooks
 from ..run import Run
-from .connect_pods import add_bridge, add_routes
+from .connect_pods import add_bridge, add_routes, move_pods
 from .decide import Plan
 from .finish import finish
 from .hold_vip import hold_vip
@@ -41,5 +41,6 @@ async def converge(run: Run, plan: Plan) -> None:
             await add_bridge(run, pilot, guest)
             await hold_vip(run, guest)
     await at_once(add_routes(run, pilot, guest) for guest in run.guests)
+    await at_once(move_pods(run, pilot, guest) for guest in settled)
     await finish(run, pilot)
     await hooks.after_finish(run, pilot)

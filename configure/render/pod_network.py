@@ -7,6 +7,15 @@ from ..remote import File
 
 _SCRIPT = "/usr/local/sbin/omnia-guest-routes"
 _UNIT = "omnia-guest-routes.service"
+BRIDGE = "cni0"
+# The plugin makes the bridge again, and the kubelet the pods. $1 is the new subnet, once perhaps a peer's.
+MOVE_PODS = f"""\
+ip route flush exact "$1"
+ip link delete {BRIDGE} || exit
+for name in $(ip netns list | cut -d ' ' -f 1 | grep ^cni-); do
+    ip netns pids "$name" | xargs -r kill -KILL || true
+done
+"""
 ACTIVATE_ROUTES = (("systemctl", "enable", "--no-reload", _UNIT), ("systemctl", "restart", _UNIT))
 
 
@@ -14,7 +23,7 @@ def bridge(subnet: str, mtu: int) -> list[File]:
     plugins = [
         {
             "type": "bridge",
-            "bridge": "cni0",
+            "bridge": BRIDGE,
             "mtu": mtu,
             "isDefaultGateway": True,
             "hairpinMode": True,

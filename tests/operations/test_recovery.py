@@ -83,6 +83,11 @@ def test_the_one_survivor_brings_back_all_that_was_written(lab):
     assert revision(survivor) > before
     for node in (first, third):
         node.recreate()
+    # Subnets are dealt in turn, so after this the new VMs get others than their forerunners had.
+    survivor.sh("cat >/tmp/node", input='{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "brief"}}')
+    survivor.kubectl("create -f /tmp/node")
+    eventually(lambda: survivor.kubectl("get node brief -o jsonpath={.spec.podCIDR}"))
+    survivor.kubectl("delete node brief")
     lab.site.ok("configure", "--replace", "kcp1", "--replace", "kcp3", "--settle", "0")
     assert secrets(third) == {"kept", "last"}
 
@@ -93,7 +98,9 @@ def test_a_live_cluster_goes_back_to_a_snapshot_only_when_told_to(lab):
     assert lab.site.ok("etcd", "restore", lab.snapshot, "--overwrite", "--dry-run")["changes"]
     assert secrets(lab.nodes[0]) == {"kept", "last", "later"}
     assert lab.site.ok("etcd", "restore", lab.snapshot, "--overwrite")["to_replace"] == []
-    lab.site.ok("status", "--wait", "240", "--settle", "0")
+    changes = lab.site.ok("configure", "--settle", "0")["changes"]
+    assert {each["node"] for each in changes if "new subnet" in each["change"]} == {"kcp1", "kcp3"}
+    assert lab.site.ok("configure", "--settle", "0")["changes"] == []
     assert [secrets(node) for node in lab.nodes] == [{"kept"}] * 3
     assert revision(lab.nodes[0]) > before
 
