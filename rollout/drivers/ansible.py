@@ -77,7 +77,7 @@ class Ansible:
             listener = _Listener(log)
             ran = ansible_runner.run(
                 private_data_dir=str(folder),
-                playbook=str(PLAYBOOKS / "step.yml"),
+                playbook=str(PLAYBOOKS / "plays/step.yml"),
                 inventory=str(folder / "hosts.json"),
                 envvars=self._environment(),
                 event_handler=listener,

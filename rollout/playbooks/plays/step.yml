@@ -1,3 +1,4 @@
+# Not beside roles/: Ansible would search that folder before the site's own.
 - name: One step of a rollout
   hosts: all
   gather_facts: false
