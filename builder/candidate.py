@@ -47,7 +47,7 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
             )
             listed = beside.submit(copy_context().run, contents.gather, pipeline, rules)
             report = formats.inspection(disk).path.read_bytes()
-            written.result()
+            disks = written.result()
             gathered = listed.result()
         with events.step("Sign the candidate"):
             catalog.export(folder / layout.PROFILES)
@@ -57,7 +57,7 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
             tools |= contents.versions(gathered)
             described = provenance.describe(pipeline.inputs, settings.version, started, tools)
             stages = [(each.message, each.seconds or 0) for each in seen if each.kind == "done"]
-            statement.write(folder, replace(described, stages=stages), signer)
+            statement.write(folder, replace(described, stages=stages), signer, disks)
     return pipeline.inputs.build_id
 
 
@@ -79,15 +79,17 @@ def opened(settings: BuildSettings, out: Path | None = None) -> Iterator[Pipelin
     upkeep.after_build(limit, started)
 
 
-def write_reproducible(pipeline: Pipeline, qcow2: Made, raw: Made, folder: Path) -> None:
-    """The files that the lock determines, byte for byte."""
+def write_reproducible(pipeline: Pipeline, qcow2: Made, raw: Made, folder: Path) -> dict[str, str]:
+    """The files that the lock determines, byte for byte. Returns the disks' digests, as they were made."""
     version = pipeline.settings.version
+    disks = {layout.qcow2(version): qcow2, layout.raw(version): raw}
     # Copies, not links: a change to the candidate must not reach the cache.
-    for source, name in ((qcow2, layout.qcow2(version)), (raw, layout.raw(version))):
+    for name, source in disks.items():
         shutil.copyfile(source.path, folder / name)
         (folder / name).chmod(0o644)
     nocloud.write_boot_seed(folder / layout.SEED)
     files.write_json(folder / layout.LOCK, pipeline.lock.model_dump())
+    return {name: source.sha256 for name, source in disks.items()}
 
 
 def require_empty(out: Path) -> None:

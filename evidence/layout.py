@@ -1,6 +1,7 @@
 """The names of things in a candidate or release folder."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..core import files
@@ -68,5 +69,5 @@ def file_names(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in found)
 
 
-def digests(folder: Path) -> dict[str, str]:
-    return {name: files.sha256(folder / name) for name in file_names(folder)}
+def digests(folder: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {name: (known or {}).get(name) or files.sha256(folder / name) for name in file_names(folder)}

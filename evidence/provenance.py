@@ -1,5 +1,6 @@
 """SLSA provenance: what went into a candidate, and what came out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -69,8 +70,8 @@ class Provenance(BaseModel):
         return any(each.get("annotations", {}).get("dirty") for each in self.inputs)
 
 
-def write(candidate: Path, build: Build, signer: Signer) -> None:
-    """Sign for every file that the candidate holds now."""
+def write(candidate: Path, build: Build, signer: Signer, known: Mapping[str, str] | None = None) -> None:
+    """Sign for every file that the candidate holds now. `known` has the digests that the maker took."""
     predicate = {
         "buildDefinition": {
             "buildType": BUILD_TYPE,
@@ -95,7 +96,8 @@ def write(candidate: Path, build: Build, signer: Signer) -> None:
         },
     }
     # The scan stands on its own signature, so that a later one can replace it without a rebuild.
-    made = {name: sha for name, sha in layout.digests(candidate).items() if name != layout.VULNERABILITIES}
+    made = layout.digests(candidate, known)
+    made.pop(layout.VULNERABILITIES, None)
     materials = {each.name: each.digest["sha256"] for each in build.inputs if "sha256" in each.digest}
     made |= chain.link_build(candidate, layout.qcow2(build.version), materials, made, signer)
     bundle.write(candidate / layout.PROVENANCE, bundle.Statement(PREDICATE_TYPE, made, predicate), signer)

@@ -88,8 +88,7 @@ def _seal(folder: Path, checked: verify.Verified, signer: Signer, trust: Trust) 
 
     def digests() -> dict[str, str]:
         # What was verified keeps its signed digest, so a file changed during the copy fails the last check.
-        names = layout.file_names(folder)
-        return {name: checked.digests.get(name) or files.sha256(folder / name) for name in names}
+        return layout.digests(folder, checked.digests)
 
     taken = digests()
     record = min(checked.passed(FIRST_GROUP), key=lambda each: each.platform != "libvirt")
