@@ -62,7 +62,8 @@ def _write_element(setting: Setting, element: Path) -> None:
     names = [name.replace("tiny-initramfs", "initramfs-tools") for name in setting.packages]
     files.write(element / "package-installs.yaml", "".join(f"{name}:\n" for name in names))
     files.write(element / "element-deps", "package-installs\npkg-map\n")
-    shutil.copyfile(_EXCLUSIONS, element / "exclusions")
+    # debian-minimal generates a locale.
+    files.write(element / "exclusions", f"{_EXCLUSIONS.read_text()}path-include=/usr/share/i18n/*\n")
     (element / "kubernetes.txt").write_text(str(ours.kubernetes_files(setting)))
     # debian-minimal asks for the generic kernel, which is far larger and would slow the baseline.
     cloud_kernel = {"default": {"linux-image-amd64": "linux-image-cloud-amd64"}}
@@ -85,6 +86,8 @@ def _make_plain_guest(root: Path, esp: Path) -> None:
         "initrd.img": "boot/initrd.img-*",
     }
     (esp / "EFI/BOOT").mkdir(parents=True)
+    for name in ("proc", "sys"):  # diskimage-builder leaves them out of a tar
+        (root / name).mkdir(exist_ok=True)
     for name, pattern in copies.items():
         shutil.move(next(root.glob(pattern)), esp / name)
     options = "root=LABEL=root ro console=tty0 console=ttyS0,115200 net.ifnames=0"
@@ -147,6 +150,7 @@ Bootable=no
 Packages={",".join(setting.packages)}
 ExtraTrees={ours.kubernetes_files(setting)}
 [Build]
+BuildSources=
 WorkspaceDirectory=workspace
 PackageCacheDirectory=packages
 Environment=INITRD=No

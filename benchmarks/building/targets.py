@@ -16,6 +16,7 @@ _RATIOS: list[tuple[str, str, Sequence[str], float]] = [
     ("rebuild with nothing changed / baseline", "unchanged", _BASELINE, 0.02),
     ("power-on to SSH / a plain Debian guest", "boot", ["plain boot"], 0.6),
     ("omnia-guest --help / an empty typer program", "help", ["typer"], 1.5),
+    ("the same / that program without rich, as ours is", "help", ["typer without rich"], 1.5),
 ]
 _MEGABYTES = [("the qcow2", "qcow2", 400), ("our own process's peak memory", "memory", 300)]
 
