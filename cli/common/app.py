@@ -3,6 +3,7 @@
 A command returns a `Result` or raises `Failure`. It imports its work in its body, to keep --help quick.
 """
 
+import copy
 import dataclasses
 import inspect
 import signal
@@ -99,12 +100,27 @@ def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    if arguments:  # the shell's completion passes none, and needs every option
+        app = _only_named(app, arguments)
     try:
         return int(app(arguments or ["--help"], prog_name=name, standalone_mode=False) or 0)
     except typer.TyperException as error:
         from .outcome import usage_error
 
         return usage_error(error, name, as_json="--json" in arguments)
+
+
+def _only_named(app: typer.Typer, arguments: Sequence[str]) -> typer.Typer:
+    """Other commands keep their name and help alone: reading all their options is most of a start."""
+    app = copy.copy(app)
+    app.registered_commands = list(map(copy.copy, app.registered_commands))
+    for each in app.registered_commands:
+        if each.name not in arguments:
+            each.callback = lambda: None
+    app.registered_groups = list(map(copy.copy, app.registered_groups))
+    for group in app.registered_groups:
+        group.typer_instance = group.typer_instance and _only_named(group.typer_instance, arguments)
+    return app
 
 
 def _show_version(context: typer.Context, wanted: bool) -> None:
