@@ -55,10 +55,8 @@ def _measure(setting: Setting, chosen: list[str]) -> tuple[Figures, bool]:
             "ours": lambda: ours.measure(setting),
             "baseline": lambda: peers.diskimage_builder(setting, local),
             "mkosi": lambda: peers.mkosi(setting, local),
-            "boot": lambda: {"boot": boot.seconds_to_login(ours.qcow2(setting), work / "boot")},
-            "plain-boot": lambda: {
-                "plain boot": boot.seconds_to_login(peers.plain_guest(setting), work / "plain")
-            },
+            "boot": lambda: boot.measure("boot", ours.qcow2(setting), work / "boot"),
+            "plain-boot": lambda: boot.measure("plain boot", peers.plain_guest(setting), work / "plain"),
             "help": startup.measure,
         }
         for name in chosen:
