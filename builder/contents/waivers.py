@@ -52,7 +52,7 @@ class _Statement(_Vex):
 
 class _Document(_Vex):
     context: str = Field(alias="@context", pattern=r"^https://openvex\.dev/ns")
-    author: str
+    author: str = Field(min_length=1)
     statements: list[_Statement]
 
 

@@ -97,6 +97,7 @@ def test_a_typed_form_reads_like_the_clean_one(read, kind, old, typed, clean):
         ("policy", " high", "", "Give `threshold` a value"),
         ("policy", "high", "hi", "'medium', 'high'"),
         ("build", "site-ca", "~nobody9/x", "no home folder"),
+        ("waivers", "Product security", " ", "author"),
         ("waivers", "{", "// ours\n{", "Remove this comment"),
         ("topology", "{skip: true}", "skip", "keys such as unit, domain, skip"),
         ("topology", '"node[065-128],login1", d', "node[065-128], d", "holds brackets"),
