@@ -5,7 +5,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from ..core import files, process
+from ..core import archives, files, process
 from ..core.findings import Failure, Finding, Stage
 from ..core.text import MIB, read_bytes
 from . import pool
@@ -62,9 +62,8 @@ def _archive(key: str, source: ImageSource, work: Path) -> list[str]:
         )
     if not tarfile.is_tarfile(source.archive):
         raise _refusal(key, f"{source.archive} is not an OCI archive", _ARCHIVE_FIX)
-    # skopeo would read a colon in the path as the start of an image's name.
-    (work / "archive").symlink_to(source.archive.absolute())
-    return ["oci-archive:archive"]
+    archives.unpack(source.archive, work / "layout", stage=Stage.INPUT, fix=_ARCHIVE_FIX)
+    return ["oci:layout"]
 
 
 def _keep(key: str, image: Path) -> list[Blob]:

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core import documents, events, files, process
+from ...core import archives, documents, events, files, process
 from ...core.findings import Failure, Finding, Stage
 from ..run import Run
 from . import exporting, registry
@@ -16,6 +16,7 @@ from .references import Reference
 SECONDS = 1800
 # Where `skopeo login` and `podman login` keep credentials.
 _LOGIN = ("REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DOCKER_CONFIG")
+_AGAIN = "Run `omnia-guest images export` again."
 _FIX = "Check images.repository, images.mirror and images.ca in site.yml, and log in with `skopeo login`."
 
 
@@ -70,14 +71,13 @@ async def push(run: Run, source: Path | None, auth_file: Path | None) -> None:
 
 def _read(folder: Path, repository: str) -> Listing:
     listing = documents.load_json(folder / exporting.LISTING, Listing, stage=Stage.INPUT)
-    again = "Run `omnia-guest images export` again."
     if listing.repository != repository:
         message = f"{folder} was exported for {listing.repository or 'no repository'}, not for {repository}."
-        raise Failure(Finding(Stage.INPUT, message, again, field="images.repository"))
+        raise Failure(Finding(Stage.INPUT, message, _AGAIN, field="images.repository"))
     for image in listing.images:
         if not exporting.is_whole(path := folder / image.file, image.digest):
             raise Failure(
-                Finding(Stage.ARTIFACT, f"{path} does not match its digests.", again, file=str(path))
+                Finding(Stage.ARTIFACT, f"{path} does not match its digests.", _AGAIN, file=str(path))
             )
     return listing
 
@@ -94,9 +94,9 @@ def _push(run: Run, skopeo: _Skopeo, folder: Path, image: Exported) -> str:
         return "present"
     if found and not image.own:
         return "kept"  # The mirror has its own copy, often the index of several architectures.
-    skopeo.run(
-        "copy", server, "--preserve-digests", f"oci-archive:{image.file}", f"docker://{target}", cwd=folder
-    )
+    with files.scratch(run.site.state) as work:
+        archives.unpack(folder / image.file, work / "layout", stage=Stage.ARTIFACT, fix=_AGAIN)
+        skopeo.run("copy", server, "--preserve-digests", "oci:layout", f"docker://{target}", cwd=work)
     if (found := skopeo.digest_at(server, target)) != image.digest:
         message = f"After the push, {target} is {found or 'not served'} instead of {image.digest}."
         raise Failure(

@@ -9,7 +9,8 @@ import subprocess
 import tarfile
 from contextlib import contextmanager
 
-from omnia_guest.core import wait
+from omnia_guest.core import archives, files, wait
+from omnia_guest.core.findings import Stage
 
 from tests.operations.registry import program
 from tests.tls import certificate
@@ -92,7 +93,9 @@ def push(archive, name, *options):
     """Returns the digest that the registry gives it."""
     digest = archive.with_name("digest")
     copy = ["copy", "--quiet", "--dest-tls-verify=false", "--digestfile", digest, *options]
-    subprocess.run(
-        ["skopeo", "--insecure-policy", *copy, f"oci-archive:{archive}", f"docker://{name}"], check=True
-    )
+    with files.scratch(archive.parent) as work:
+        archives.unpack(archive, work / "layout", stage=Stage.INPUT, fix="")
+        subprocess.run(
+            ["skopeo", "--insecure-policy", *copy, "oci:layout", f"docker://{name}"], cwd=work, check=True
+        )
     return digest.read_text()
