@@ -53,7 +53,7 @@ class Gates:
         slurm, played = self.slurm.look([member.hostname for member in members], asked)
         problems += [*unsupported, *self._nodes(members, played)]
         problems += _workloads(members, slurm, idle=state.step == "recheck")
-        return Outcome(problems, prior=priors, invalid=slurm["invalid"])
+        return Outcome(problems, prior=priors, invalid=slurm.get("invalid", ()))
 
     def survey(self, members: Sequence[Member]) -> list[Problem]:
         """Every node, before the first change. One that does not answer is a matter for its own SU's gate."""

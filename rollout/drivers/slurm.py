@@ -60,7 +60,8 @@ class Slurm:
         found = self._call(
             "test", nodes, seconds=slurm.test_seconds, command=slurm.test_job, user=slurm.test_user
         )
-        refused = {node: why for node, why in found["invalid"].items() if node not in invalid_before}
+        invalid = found.get("invalid", {})  # a site's own role may not say
+        refused = {node: why for node, why in invalid.items() if node not in invalid_before}
         if untested := [node for node in found["untested"] if node not in refused]:
             events.note(f"No test job on {fold(untested)}: drained by someone else, or in no partition.")
         fix = "Read slurmd's log on the node."
