@@ -62,7 +62,9 @@ def _archive(key: str, source: ImageSource, work: Path) -> list[str]:
         )
     if not tarfile.is_tarfile(source.archive):
         raise _refusal(key, f"{source.archive} is not an OCI archive", _ARCHIVE_FIX)
-    archives.unpack(source.archive, work / "layout", stage=Stage.INPUT, fix=_ARCHIVE_FIX)
+    archives.unpack(
+        source.archive, work / "layout", stage=Stage.INPUT, fix=_ARCHIVE_FIX, field=f"images.{key}"
+    )
     return ["oci:layout"]
 
 
