@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from ..core import documents
 from ..core.documents import Model
 from ..core.findings import raise_on_errors
-from ..inventory.values import SitePath
+from ..inventory.values import Digest, SitePath
 from . import binaries, images
 from .lock import ImageKey
 
@@ -20,12 +20,6 @@ _TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 _REFERENCE = re.compile(
     rf"(?P<repository>{_REPOSITORY})(?::(?P<tag>{_TAG}))?@(?P<digest>sha256:[0-9a-f]{{64}})"
 )
-
-
-def _digest(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{64}", text := text.strip().lower().removeprefix("sha256:")):
-        raise ValueError("a SHA-256 has 64 hexadecimal digits, as sha256sum prints it")
-    return text
 
 
 def _reference(text: str) -> str:
@@ -48,7 +42,6 @@ def _version(value: object) -> object:
 
 
 Local = SitePath
-Digest = Annotated[str, AfterValidator(_digest)]
 
 
 class Download(Model):

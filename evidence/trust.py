@@ -8,7 +8,7 @@ from typing import Literal
 from ..core import documents
 from ..core.findings import Failure, Finding, Stage
 from ..inventory.values import SitePath
-from .keys import PublicKey, load_public
+from .keys import PublicKey, Signer, load_public
 
 Role = Literal["build", "qualify", "release", "product", "validation"]
 
@@ -45,3 +45,8 @@ def load_trust(*, key: Path | None, trust: Path | None) -> Trust:
         return Trust({role: [load_public(each) for each in roles[role]] for role in roles})
     fix = "Give either --key with the release's public key, or --trust with a trust file."
     raise Failure(Finding(Stage.INPUT, "Exactly one source of trust is needed.", fix, field="key"))
+
+
+def trust_of_signer(signer: Signer, trust: Path | None) -> Trust:
+    """With no trust file, the key that signs is the one that is trusted."""
+    return load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)

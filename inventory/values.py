@@ -84,6 +84,12 @@ def prefix(value: object) -> int:
     return length
 
 
+def _digest(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text := text.strip().lower().removeprefix("sha256:")):
+        raise ValueError("a SHA-256 has 64 hexadecimal digits, as sha256sum prints it")
+    return text
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     if "\0" in str(path):
@@ -104,6 +110,7 @@ def _split(value: object) -> object:
 
 
 Mac = Annotated[str, AfterValidator(mac)]
+Digest = Annotated[str, AfterValidator(_digest)]
 Hostname = Annotated[str, AfterValidator(hostname)]
 Address = Annotated[IPv4Address, BeforeValidator(address)]
 Cidr = Annotated[IPv4Network, BeforeValidator(network)]

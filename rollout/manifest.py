@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ..core.documents import Key, Model
 from ..core.secrets import redact
-from ..inventory.values import OneOrMore
+from ..inventory.values import Digest, OneOrMore
 from .values import Label, Ranges, Service, Several, shaped
 
 Side = Literal["source", "target"]
@@ -19,15 +19,7 @@ def _no_secret(text: str) -> str:
     return text
 
 
-def _digest(text: str) -> str:
-    digits = text.strip().lower().removeprefix("sha256:")
-    if len(digits) != 64 or set(digits) - set("0123456789abcdef"):
-        raise ValueError("a SHA-256 digest has 64 hex digits")
-    return digits
-
-
 Public = Annotated[str, AfterValidator(_no_secret)]
-Digest = Annotated[str, AfterValidator(_digest)]
 
 
 class Package(Model):

@@ -84,7 +84,7 @@ def scan(
     from ...builder.contents import review
     from ...builder.settings import BuildSettings
     from ...evidence import keys
-    from ...evidence.trust import Trust, load_trust
+    from ...evidence.trust import trust_of_signer
     from ..common.releases import describe
 
     settings = BuildSettings(
@@ -96,7 +96,7 @@ def scan(
         policy=policy,
     )
     signer = keys.load_signer(key)
-    trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
+    trusted = trust_of_signer(signer, trust)
     return describe(review.scan_again(candidate, settings, signer, trusted))
 
 

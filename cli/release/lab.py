@@ -43,12 +43,12 @@ def qualify(
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
     from ...evidence import keys
-    from ...evidence.trust import Trust, load_trust
+    from ...evidence.trust import trust_of_signer
     from ...qualify import records, run
     from ...qualify.proxmox import run as on_proxmox
 
     signer = keys.load_signer(key)
-    trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
+    trusted = trust_of_signer(signer, trust)
     options = run.Options(keep="failed" if keep else "never", workers=workers, settings=settings_of(connect))
     options = where.applied_to(options)
     remote = options.provider == on_proxmox.NAME

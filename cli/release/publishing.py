@@ -83,11 +83,11 @@ def publish(
     """Sign a qualified candidate and make it the latest release. Nothing is rebuilt."""
     from ...core import events
     from ...evidence import keys, publish
-    from ...evidence.trust import Trust, load_trust
+    from ...evidence.trust import trust_of_signer
     from ..common.releases import describe
 
     signer = keys.load_signer(key)
-    trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
+    trusted = trust_of_signer(signer, trust)
     with events.step("Verify and publish the candidate"):
         made = publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION)
     return describe(made)
@@ -117,13 +117,13 @@ def run(
     from ...core import events, logs
     from ...core.events import duration
     from ...evidence import keys
-    from ...evidence.trust import Trust, load_trust
+    from ...evidence.trust import trust_of_signer
     from ...qualify import pipeline
     from ..common.releases import describe
 
     logs.keep_under(logs_under)
     signer = keys.load_signer(key) if key else keys.development_signer(DEVELOPMENT_KEY)
-    trusted = load_trust(key=None, trust=trust) if trust else Trust.of_key(signer.public)
+    trusted = trust_of_signer(signer, trust)
     settings = options.for_version(version or metadata.version("omnia-guest"))
     production = grade is Grade.PRODUCTION
     make = pipeline.production_candidate if production else pipeline.release
