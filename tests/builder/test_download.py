@@ -72,7 +72,9 @@ def test_a_dead_server_is_named_without_its_password():
 
 def test_a_dead_mirror_points_to_the_mirror_settings():
     dead = f"http://127.0.0.1:{closed_port()}/debian"
-    with pytest.raises(Failure, match=r"Connection refused|Unable to connect") as failed:
+    older = subprocess.check_output(["apt-get", "--version"], text=True).startswith("apt 2.")
+    # apt 3 leaves the cause out of its errors.
+    with pytest.raises(Failure, match="Connection refused" if older else "Unable to connect") as failed:
         debian.resolve(["bash"], debian.Mirrors(dead, dead))
     assert "--mirror" in failed.value.findings[0].fix
 
