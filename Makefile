@@ -17,7 +17,8 @@ release: setup
 	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
 		$(if $(TRUST),--trust '$(TRUST)') $(if $(ADVISORIES),--advisories '$(ADVISORIES)') \
 		$(if $(WAIVERS),--waivers '$(WAIVERS)') $(if $(POLICY),--policy '$(POLICY)') \
-		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') $(RELEASE_FLAGS)
+		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') \
+		$(if $(ACCELERATOR),--accelerator '$(ACCELERATOR)') $(RELEASE_FLAGS)
 
 test: setup
 	$(BIN)/pytest -n auto -m 'not cluster and not rollout and not slow' $(PYTEST_FLAGS)

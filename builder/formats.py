@@ -52,9 +52,9 @@ class Formats:
 
         def write(to: Path) -> None:
             with events.step("Inspect the disk"):
-                files.write_json(
-                    to, inspection.inspect(disk.path, disk.sha256, traces, self._work).model_dump()
-                )
+                accelerators = self._pipeline.settings.accelerators
+                result = inspection.inspect(disk.path, disk.sha256, traces, self._work, accelerators)
+                files.write_json(to, result.model_dump())
 
         return self._stage("inspection", tree.digest([self._key, disk.sha256, asdict(traces)]), write)
 

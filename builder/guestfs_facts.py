@@ -10,19 +10,23 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 # Where an identity, a credential or a trace of the build host would be, and the package list.
 FOLDERS = ("/etc", "/home", "/root", "/usr/local", "/var/lib/cloud", "/var/lib/dbus", "/var/lib/apt")
 FILES = ("/var/lib/dpkg/status",)
+APPLIANCE_FAILED = 9  # the exit code when nothing was learnt about the disk
 
 
 def gather(disk: str, disk_format: str, work: Path) -> dict[str, Any]:
-    import guestfs
+    try:
+        import guestfs
 
-    guest = guestfs.GuestFS(python_return_dict=True)
-    guest.add_drive_opts(disk, format=disk_format, readonly=True)
-    guest.launch()
+        guest = guestfs.GuestFS(python_return_dict=True)
+        guest.add_drive_opts(disk, format=disk_format, readonly=True)
+        guest.launch()
+    except (ImportError, RuntimeError) as error:
+        _give_up(error)
     try:
         guest.mount_ro("/dev/sda2", "/")
         guest.mount_ro("/dev/sda1", "/efi")
@@ -34,8 +38,17 @@ def gather(disk: str, disk_format: str, work: Path) -> dict[str, Any]:
             "files": _read(guest, [path for path in keep if guest.exists(path)], work),
             "guestfs": "{major}.{minor}.{release}".format(**guest.version()),
         }
+    except RuntimeError as error:
+        if guest.is_config():  # the state before a launch, to which it returns when QEMU dies
+            _give_up(error)
+        raise
     finally:
         guest.close()
+
+
+def _give_up(error: Exception) -> NoReturn:
+    print(error, file=sys.stderr)
+    sys.exit(APPLIANCE_FAILED)
 
 
 def _read(guest: Any, paths: list[str], work: Path) -> dict[str, str]:

@@ -43,9 +43,10 @@ def explaining_a_full_disk(out: Path | None) -> Iterator[None]:
         if not any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
             raise
         needs = f"4 GB in {paths.cache_dir()}" + (f" and 1 GB in {out.absolute().parent}" if out else "")
-        message = f"A disk is full: a build needs about {needs}. Finished stages and downloads are kept."
+        kept = "Finished stages and downloads are kept."
+        message = f"A disk is full: on the host {platform.node()}, a build needs about {needs}. {kept}"
         fix = "Free some space, perhaps with `omnia-release cache prune`, or move OMNIA_GUEST_CACHE."
-        raise Failure(Finding(Stage.ARTIFACT, message, fix, field="disk space")) from error
+        raise Failure(Finding(Stage.PROVIDER, message, fix, field="disk space")) from error
 
 
 def traces(settings: BuildSettings, site: Iterable[elements.Source]) -> Traces:

@@ -3,15 +3,17 @@
 import base64
 import fnmatch
 import json
+import platform
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..core import paths, process
+from ..core import events, paths, process
 from ..core.documents import Model
 from ..core.findings import Failure, Finding, Stage
+from .guestfs_facts import APPLIANCE_FAILED
 from .host import Traces
 
 RESULT = "evidence/inspection.json"
@@ -48,17 +50,33 @@ class Result(Model):
     passed: tuple[str, ...]  # the checks; a disk that fails one gets no result
 
 
-def gather(disk: Path, work: Path) -> Facts:
+def gather(disk: Path, work: Path, accelerators: Sequence[str] = ("tcg",)) -> Facts:
     appliance = paths.cache_dir() / "guestfs"
     appliance.mkdir(parents=True, exist_ok=True)
     env = {"LIBGUESTFS_BACKEND": "direct", "LIBGUESTFS_CACHEDIR": str(appliance), "TMPDIR": str(work)}
-    # /dev/kvm can open, and then hang, on a CPU that does not offer virtualization.
-    if not re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()):
-        env["LIBGUESTFS_BACKEND_SETTINGS"] = "force_tcg"
     script = Path(__file__).with_name("guestfs_facts.py")
     argv: process.Argv = [*process.TIED, _SYSTEM_PYTHON, "-I", script, disk, "qcow2"]
-    fix = "Check that python3-guestfs is installed, and that `libguestfs-test-tool` passes."
-    found = json.loads(process.run(argv, stage=Stage.ARTIFACT, timeout=1200, env=env, fix=fix).stdout)
+    for accelerator in accelerators:
+        env["LIBGUESTFS_BACKEND_SETTINGS"] = f"force_{accelerator}"
+        try:
+            ran = process.run(argv, stage=Stage.PROVIDER, timeout=1200, env=env, check=False)
+        except Failure as failure:
+            ran = process.Completed(APPLIANCE_FAILED, "", str(failure))
+        if 0 <= ran.returncode != APPLIANCE_FAILED:
+            return _facts(ran)
+        said = ran.stderr.strip() or f"it ended with signal {-ran.returncode}"
+        if accelerator != accelerators[-1]:
+            events.note(f"guestfs did not run under KVM, so it goes on in emulation: {said}")
+    message = f"A fault of the host {platform.node()}, not of the disk: guestfs's appliance failed.\n{said}"
+    fix = "Run `omnia-release doctor`, and check the host's free memory."
+    raise Failure(Finding(Stage.PROVIDER, message, fix, field="guestfs"))
+
+
+def _facts(ran: process.Completed) -> Facts:
+    if ran.returncode:
+        message = f"guestfs cannot read the disk.\n{ran.stderr.strip()}"
+        raise Failure(Finding(Stage.ARTIFACT, message, "Change the element that causes it, and build again."))
+    found = json.loads(ran.stdout)
     found["files"] = {path: base64.b64decode(data) for path, data in found["files"].items()}
     return Facts(**found)
 
@@ -72,8 +90,10 @@ def judge(facts: Facts, host: Traces) -> list[Finding]:
     ]
 
 
-def inspect(disk: Path, sha256: str, host: Traces, work: Path) -> Result:
-    facts = gather(disk, work)
+def inspect(
+    disk: Path, sha256: str, host: Traces, work: Path, accelerators: Sequence[str] = ("tcg",)
+) -> Result:
+    facts = gather(disk, work, accelerators)
     if findings := judge(facts, host):
         raise Failure(*findings)
     return Result(disk_sha256=sha256, guestfs=facts.guestfs, passed=tuple(CHECKS))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 DEFAULT_KUBERNETES = "1.34.3"
 
@@ -21,3 +22,4 @@ class BuildSettings:
     advisories: Path | None = None  # the database's folder; the default one, if it has any, when left out
     waivers: Path | None = None  # OpenVEX
     policy: Path | None = None  # the bundled one when left out
+    accelerators: tuple[Literal["kvm", "tcg"], ...] = ("tcg",)  # for guestfs, in the order to try them

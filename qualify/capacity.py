@@ -74,7 +74,7 @@ def _shortages(together: Sequence[Scenario], setup: Setup, host: Host) -> list[F
     return [
         Finding(
             Stage.PROVIDER,
-            f"The scenario {together[0].name} needs {needed} MiB of {what}; {free} MiB are free.",
+            f"The scenario {together[0].name} needs {needed} MiB of {what}; this host has {free} MiB free.",
             f"Free some {what}, or use a larger host.",
             field=what,
             expected=needed,

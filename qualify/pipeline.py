@@ -9,45 +9,62 @@ from ..builder import candidate as builder
 from ..builder.contents import advisories
 from ..builder.settings import BuildSettings
 from ..core import events, files, logs
-from ..core.findings import Finding, raise_on_errors
+from ..core.findings import Failure, Finding, errors, raise_on_errors
 from ..evidence import grade, layout, profile_versions, publish, verify, vulnerabilities
 from ..evidence.keys import Signer
 from ..evidence.trust import Role, Trust
 from ..evidence.verify import Verified
 from ..profiles import catalog
-from . import accelerator, doctor, records
-from .run import qualify
+from . import accelerator as accelerators
+from . import doctor, records
+from .accelerator import Choice
+from .host_faults import HostFault
+from .run import Options, qualify
 
 
 def release(
-    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust | None = None
+    settings: BuildSettings,
+    dist: Path,
+    *,
+    suite: str,
+    signer: Signer,
+    trust: Trust | None = None,
+    accelerator: Choice = "auto",
 ) -> Verified:
     """Make a development release. Until its last step, nothing shows in `dist` but a hidden folder."""
     settings = replace(settings, version=publish.development_version(settings.version))
     trust = trust or Trust.of_key(signer.public)
     _check(settings, dist, signer, trust, ("build", "qualify", "release"))
+    settings = replace(settings, accelerators=accelerators.in_order(accelerator))
     with files.scratch(dist) as work:
         with events.step("build"):
             builder.build(settings, work / "candidate", signer)
-        _qualify(work / "candidate", suite, signer, trust)
+        _qualify(work / "candidate", suite, signer, trust, accelerator)
         with events.step("publish"):
             return publish.publish(work / "candidate", dist, signer, trust)
 
 
 def production_candidate(
-    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust
+    settings: BuildSettings,
+    dist: Path,
+    *,
+    suite: str,
+    signer: Signer,
+    trust: Trust,
+    accelerator: Choice = "auto",
 ) -> Verified:
     """Build and qualify, and stop where people must approve. Each need is checked as soon as it shows."""
     with events.step("check what production grade needs"):
-        raise_on_errors(foreseen(settings, dist, suite=suite, signer=signer, trust=trust))
+        found = foreseen(settings, dist, suite=suite, signer=signer, trust=trust, accelerator=accelerator)
+        raise_on_errors(found)
     _check(settings, dist, signer, trust, ("build", "qualify"))
     candidate = dist / f"candidate-{settings.version}"
     with events.step("build"):
-        builder.build(settings, candidate, signer)
+        builder.build(replace(settings, accelerators=("kvm",)), candidate, signer)
     built = verify.verify_candidate(candidate, trust, disks=False)
     fix = f"`omnia-release advisories show` on {candidate} lists the causes. Remove it to build again."
     raise_on_errors(publish.lacking(grade.missing_from_build(built), fix))
-    _qualify(candidate, suite, signer, trust)
+    _qualify(candidate, suite, signer, trust, "kvm")  # never a fall back
     qualified = verify.verify_candidate(candidate, trust, disks=False)
     unapproved = qualified.approvals_missing(catalog.FIRST_GROUP)
     fix = f"Run `omnia-release qualify {candidate} --suite full` on a host with KVM."
@@ -56,7 +73,13 @@ def production_candidate(
 
 
 def foreseen(
-    settings: BuildSettings, dist: Path, *, suite: str, signer: Signer, trust: Trust
+    settings: BuildSettings,
+    dist: Path,
+    *,
+    suite: str,
+    signer: Signer,
+    trust: Trust,
+    accelerator: Choice = "auto",
 ) -> list[Finding]:
     """What production grade would lack, as far as it shows before anything is built."""
     found = publish.name_taken(dist, settings.version)
@@ -76,8 +99,9 @@ def foreseen(
         found += publish.lacking([need], "Leave out --offline; --security-mirror can name a mirror inside.")
     if suite != records.COMPLETE_SUITE:
         found += publish.lacking(["the full suite"], "Leave out SUITE.")
-    if (detected := accelerator.detect()).name != "kvm":
-        found += publish.lacking([f"KVM ({detected.reason})"], "Run it on a host where KVM works.")
+    if (chosen := accelerators.choose(accelerator)).name != "kvm":
+        need = f"KVM (emulation: {chosen.reason})"
+        found += publish.lacking([need], "Run it on a host where KVM works, and leave out ACCELERATOR.")
     return found
 
 
@@ -90,13 +114,18 @@ def _check(
     bundled = [catalog.profile(str(path)) for path in catalog.profile_files()]
     raise_on_errors(profile_versions.judge(bundled, profile_versions.released(dist)))
     with events.step("check the host"):
-        raise_on_errors(doctor.judge(doctor.gather(dist)))
+        if lacks := errors(doctor.judge(doctor.gather(dist))):
+            faults = (HostFault(each.message, each.fix, each.field or "host") for each in lacks)
+            raise Failure(*(fault.findings[0] for fault in faults))
 
 
-def _qualify(candidate: Path, suite: str, signer: Signer, trust: Trust) -> None:
+def _qualify(candidate: Path, suite: str, signer: Signer, trust: Trust, accelerator: Choice) -> None:
+    options = Options(settings={"accelerator": accelerator})
     try:
         with events.step("qualify"):
-            qualify(candidate, suite=suite, signer=signer, trust=trust, workdir=logs.folder())
+            qualify(
+                candidate, suite=suite, signer=signer, trust=trust, workdir=logs.folder(), options=options
+            )
     except BaseException:
         if (made := candidate / layout.RECORDS).is_dir():
             shutil.copytree(made, logs.folder() / layout.RECORDS, dirs_exist_ok=True)

@@ -1,6 +1,7 @@
 """Run the real `omnia-guest` command, as a process that cannot reach the hypervisor."""
 
 import json
+import signal
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ from typing import Any
 from ..core import files, process
 from ..core.findings import Stage
 from . import enclosure, labs
+from .host_faults import HostFault
 from .plan import Plan
+
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # bubblewrap itself, or what it ran
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,12 @@ class Product:
         try:
             return Reply(command, ran.returncode, dict(json.loads(ran.stdout)))
         except (ValueError, TypeError):
-            raise AssertionError(
-                f"`omnia-guest {command}` printed no JSON object:\n{process.tail(log)}"
-            ) from None
+            if ran.returncode in _KILLED:
+                fix = "Check the host's free memory and its kernel log; then run again."
+                raise HostFault(f"`omnia-guest {command}` was killed", fix) from None
+            if (said := process.tail(log)).startswith("bwrap: "):
+                raise HostFault(said) from None
+            raise AssertionError(f"`omnia-guest {command}` printed no JSON object:\n{said}") from None
 
     def confined(self, argv: Sequence[str | Path]) -> enclosure.Words:
         plan = self.plan

@@ -18,6 +18,8 @@ from .plan import Plan
 from .scenario import Scenario
 
 PROVIDERS = ("libvirt", "proxmox")
+# QEMU pauses a guest in these when its disk cannot be written, or when KVM cannot go on.
+HOST_STATES = ("io-error", "internal-error")
 
 
 class Unsupported(Failure):
@@ -66,6 +68,9 @@ class Machine(Protocol):
         """All that the serial console has shown, or None if the provider cannot read it."""
 
     def running(self) -> bool: ...
+
+    def host_trouble(self) -> str | None:
+        """What the hypervisor shows to have stopped the guest, unless the guest did so itself."""
 
     def disturbances(self) -> list[str]:
         """Each reset, shutdown or pause since the last call."""

@@ -23,6 +23,7 @@ class Outcome:
     scenario: Scenario
     checks: list[record.Check]
     seconds: float
+    unfinished: bool = False  # it did not pass, though no check came to a verdict against it
 
     @property
     def passed(self) -> bool:
@@ -51,7 +52,9 @@ def read(junit: Path, scenarios: Sequence[Scenario]) -> list[Outcome]:
             for check in _checks(scenario, name, own)
         ]
         seconds = sum(float(case.get("time", 0)) for own in found for case in own)
-        outcomes.append(Outcome(scenario, checks, seconds))
+        judged = any(case.find("failure") is not None for own in found for case in own)
+        whole = all(check.result == "passed" for check in checks if check.name in scenario.checks)
+        outcomes.append(Outcome(scenario, checks, seconds, unfinished=not (judged or whole)))
     return outcomes
 
 

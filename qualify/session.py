@@ -1,22 +1,22 @@
 """Run scenarios in a new lab, and take the lab down again whatever happens."""
 
 import json
-import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from ..core import documents, files, process, wait
+from ..core import documents, events, files, process, wait
 from ..core.findings import Stage
 from ..evidence.trust import Trust
 from ..evidence.verify import Verified
-from . import capacity, console, enclosure, journal, labs, provider, results
+from . import capacity, console, enclosure, host_faults, journal, labs, provider, results
+from .host_faults import HostFault
 from .plan import VARIABLE, Plan
 from .scenario import Scenario
 from .worker import KEPT_SECONDS
@@ -48,10 +48,27 @@ class Run:
 def run(
     release: Verified, trust: Trust, scenarios: Sequence[Scenario], workdir: Path, options: Options
 ) -> Run:
+    """Raises `HostFault`, and so leads to no record, unless every scenario came to a verdict."""
+    try:
+        return _attempt(release, trust, scenarios, _fresh(workdir), options)
+    except _KvmFailed as failed:
+        events.note(f"A guest did not start under KVM, so the lab goes on in emulation: {failed}")
+        emulated = replace(options, settings={**options.settings, "accelerator": "tcg"})
+        return run(release, trust, scenarios, workdir, emulated)
+    except OSError as error:
+        raise host_faults.behind(error, {}, [], at_start=False) or error from None
+
+
+class _KvmFailed(Exception):
+    pass
+
+
+def _attempt(
+    release: Verified, trust: Trust, scenarios: Sequence[Scenario], workdir: Path, options: Options
+) -> Run:
     backend = provider.backend(options.provider)
     enclosure.require_root()
     started, clock = datetime.now(UTC), time.monotonic()
-    workdir = _fresh(workdir)
     with labs.claim(options.name, options.provider, clean) as lab:
         setup = backend.prepare(lab, release, scenarios, options.settings)
         host = capacity.of_host(lab.folder)
@@ -74,14 +91,30 @@ def run(
         files.write_json(lab.folder / "plan.json", plan.model_dump(mode="json"))
         write_trust(lab.folder / plan.trust.relative_to(plan.folder), trust)
         _run_workers(lab, plan, setup)
+        outcomes = results.read(plan.junit, plan.scenarios)
+        if fault := host_faults.reported(workdir) or _unfinished(lab, plan, outcomes):
+            free_choice = setup.local and options.settings.get("accelerator", "auto") == "auto"
+            raise (
+                _KvmFailed(fault.seen)
+                if fault.at_start and free_choice and plan.accelerator == "kvm"
+                else fault
+            )
     versions = workdir / "versions.json"
     return Run(
         plan,
-        results.read(plan.junit, plan.scenarios),
+        outcomes,
         json.loads(versions.read_text()) if versions.exists() else {},
         started,
         time.monotonic() - clock,
     )
+
+
+def _unfinished(lab: labs.Lab, plan: Plan, outcomes: Sequence[results.Outcome]) -> HostFault | None:
+    if not (names := [each.scenario.name for each in outcomes if each.unfinished]):
+        return None
+    said = process.tail(plan.workdir / "pytest.log")
+    ended = HostFault(f"the lab ended before {', '.join(names)} came to a verdict. Its last words:\n{said}")
+    return host_faults.full_disk([lab.folder, plan.workdir]) or ended
 
 
 def clean(name: str, remembered: Mapping[str, str]) -> None:
@@ -141,16 +174,13 @@ def _run_workers(lab: labs.Lab, plan: Plan, setup: provider.Setup) -> None:
 
                 def ended() -> bool:
                     relay.catch_up()
-                    return child.poll() is not None
+                    return child.poll() is not None or bool(host_faults.reported(plan.workdir))
 
                 wait.until(ended, timeout=limit + KEPT_SECONDS * (plan.keep != "never"), interval=0.25)
         finally:
             wait.until(lambda: not lab.first_process(), timeout=60, interval=0.05)
             relay.close()
             _rescue_consoles(lab, plan)
-    if not plan.junit.exists() and not plan.journal.exists():
-        message = f"The lab did not start.\n{process.tail(log)}"
-        raise provider.fault(message, "Run `omnia-release doctor`.", file=os.fspath(log))
 
 
 def _rescue_consoles(lab: labs.Lab, plan: Plan) -> None:

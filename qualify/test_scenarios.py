@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from omnia_guest.core import documents, events
 from omnia_guest.core.findings import Failure, Stage
 from omnia_guest.core.secrets import redact
-from omnia_guest.qualify import journal, provider
+from omnia_guest.qualify import host_faults, journal, provider
 from omnia_guest.qualify.plan import VARIABLE, Plan
 from omnia_guest.qualify.scenario import Scenario
 from omnia_guest.qualify.worker import Worker
@@ -34,10 +35,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def worker() -> Iterator[Worker]:
     plan = _plan()
     os.umask(0o022)  # QEMU's user must be able to enter the lab's folders
-    with (
-        events.listening(journal.writer(plan.journal)),
-        provider.backend(plan.provider).connect(plan) as opened,
-    ):
+    with events.listening(journal.writer(plan.journal)), ExitStack() as stack:
+        try:
+            opened = stack.enter_context(provider.backend(plan.provider).connect(plan))
+        except Failure as error:
+            if fault := host_faults.behind(error, {}, [], at_start=False):
+                host_faults.report(fault, plan.workdir)
+            raise
         running = Worker(plan, opened)
         yield running
         running.close()
@@ -50,6 +54,10 @@ def test_check(
         pytest.skip(f"not run, as {earlier} failed")
     try:
         record_property("detail", redact(worker.check(scenario, position)))
+    except host_faults.HostFault as fault:
+        with suppress(OSError):  # on a full disk, the skipped check is all that the runner learns
+            host_faults.report(fault, worker.plan.workdir)
+        pytest.skip(redact(str(fault)))
     except (AssertionError, Failure) as error:
         raise pytest.fail.Exception(redact(str(error)), pytrace=False) from None
     finally:

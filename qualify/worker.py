@@ -2,10 +2,11 @@
 
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from ..core import events, files
 from ..core.findings import Failure
-from . import bench, provider
+from . import bench, host_faults, provider
 from .checks import CHECKS
 from .plan import Plan
 from .scenario import Scenario
@@ -21,19 +22,27 @@ class Worker:
         self._open = ExitStack()
 
     def check(self, scenario: Scenario, position: int) -> str:
+        """Raises `HostFault` if what stopped the check says nothing of the disk."""
         name = scenario.checks[position]
         # Leaving this block takes the scenario down, unless more checks are to come.
         with self._open as stack:
             self.failed[scenario.name] = name
             if position == 0:
                 self.bench = None
-                self.bench = self._set_up(scenario, stack)
+                try:
+                    self.bench = self._set_up(scenario, stack)
+                except Exception as error:
+                    self._blame_host(error, at_start=True)
+                    raise host_faults.HostFault(
+                        f"the guests were not set up: {error}", at_start=True
+                    ) from error
             assert self.bench
             try:
                 # Workers' lines mix, so each says whose it is.
                 with events.step(f"{scenario.name}: {name}" if self.plan.scenarios[1:] else name):
                     detail = CHECKS[name](self.bench)
             except Exception as error:
+                self._blame_host(error, at_start=position == 0)
                 self._look_back(self.bench, error)
                 raise
             del self.failed[scenario.name]
@@ -51,6 +60,13 @@ class Worker:
         ready = stack.enter_context(bench.set_up(self.plan, scenario, self.provider))
         files.write_json(self.plan.workdir / "versions.json", self.provider.versions())
         return ready
+
+    def _blame_host(self, error: Exception, *, at_start: bool) -> None:
+        machines = {seat.name: seat.machine for seat in self.bench.seats} if self.bench else {}
+        shared = self.plan.settings.get("shared")
+        folders = [self.plan.folder, self.plan.workdir, *([Path(shared)] if shared else [])]
+        if fault := host_faults.behind(error, machines, folders, at_start=at_start):
+            raise fault from error
 
     def _look_back(self, failed: bench.Bench, error: Exception) -> None:
         for seat in failed.seats:

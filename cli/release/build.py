@@ -8,6 +8,7 @@ import typer
 
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import PublicKeyOption, TrustOption
+from .lab_options import Accelerator
 
 if TYPE_CHECKING:
     from ...builder.settings import BuildSettings
@@ -110,13 +111,16 @@ def build(
     key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The build key. Default: a development key in .keys/.")
     ] = None,
+    accelerator: Accelerator = "auto",
 ) -> Result:
     """Build a candidate: disks, seed and signed provenance."""
     from ...builder import candidate
     from ...evidence import keys, layout
+    from ...qualify.accelerator import in_order
 
     signer = keys.load_signer(key) if key else keys.development_signer(Path(".keys/release.key"))
-    build_id = candidate.build(options.for_version(version), out, signer)
+    settings = replace(options.for_version(version), accelerators=in_order(accelerator))
+    build_id = candidate.build(settings, out, signer)
     data = {"candidate": str(out), "version": version, "build_id": build_id, "files": layout.file_names(out)}
     return Result(data, show=[f"Built the candidate {out}, with the build id {build_id}."])
 

@@ -8,7 +8,7 @@ import typer
 
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import TrustOption
-from .lab_options import AnyKey, Connect, settings_of, trust_of
+from .lab_options import Accelerator, AnyKey, Connect, settings_of, trust_of
 
 app = new_app("")
 lab = new_app(
@@ -36,6 +36,7 @@ def up(
     configure: Annotated[bool, typer.Option(help="Make them the control plane, or only boot them.")] = True,
     name: Annotated[str, typer.Option(help="The lab's name.")] = "lab",
     connect: Connect = None,
+    accelerator: Accelerator = "auto",
 ) -> Result:
     """Start a cluster, and leave it running until `lab down`, for at most a day."""
     from ...core import logs
@@ -46,7 +47,7 @@ def up(
         name=name,
         nodes=nodes,
         configure=configure,
-        settings=settings_of(connect),
+        settings=settings_of(connect, accelerator),
     )
     guests = stay.up(request, trust_of(key, trust), logs.folder().absolute())
     listed = [{"hostname": each.hostname, "address": str(each.address)} for each in guests]

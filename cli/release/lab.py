@@ -8,7 +8,7 @@ import typer
 
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import TrustOption
-from .lab_options import AnyKey, Connect, is_private, settings_of, trust_of
+from .lab_options import Accelerator, AnyKey, Connect, is_private, settings_of, trust_of
 from .proxmox import ProviderOptions
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def qualify(
     keep: Annotated[bool, typer.Option("--keep", help="Leave a failed scenario's guests up.")] = False,
     workers: Workers = None,
     connect: Connect = None,
+    accelerator: Accelerator = "auto",
 ) -> Result:
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
@@ -49,7 +50,9 @@ def qualify(
 
     signer = keys.load_signer(key)
     trusted = trust_of_signer(signer, trust)
-    options = run.Options(keep="failed" if keep else "never", workers=workers, settings=settings_of(connect))
+    options = run.Options(
+        keep="failed" if keep else "never", workers=workers, settings=settings_of(connect, accelerator)
+    )
     options = where.applied_to(options)
     remote = options.provider == on_proxmox.NAME
     if scenario:
@@ -93,6 +96,7 @@ def replay(
     ] = None,
     workers: Workers = None,
     connect: Connect = None,
+    accelerator: Accelerator = "auto",
 ) -> Result:
     """Run a release's recorded scenarios again, write a signed supplement, and show the differences."""
 
@@ -103,7 +107,7 @@ def replay(
     trusted, private = trust_of(key, trust), sign_key or (key if key and is_private(key) else None)
     own = paths.state_dir() / "keys" / "replay.key"
     signer = keys.load_signer(private) if private else keys.development_signer(own)
-    options = run.Options(workers=workers, settings=settings_of(connect))
+    options = run.Options(workers=workers, settings=settings_of(connect, accelerator))
     done = replay.replay(
         release, trust=trusted, signer=signer, out=out, workdir=logs.folder(), options=options
     )

@@ -1,7 +1,7 @@
 """The options that the lab's commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,11 +11,16 @@ if TYPE_CHECKING:
 Connect = Annotated[
     str | None, typer.Option(metavar="URI", help="Use this host's libvirt daemon, such as qemu:///system.")
 ]
+Accelerator = Annotated[
+    Literal["auto", "kvm", "tcg"],
+    typer.Option(help="kvm, or tcg for emulation. auto takes KVM if it has all that the guests need."),
+]
 AnyKey = Annotated[Path | None, typer.Option("--key", help="The key that signed it, public or private.")]
 
 
-def settings_of(connect: str | None) -> dict[str, str]:
-    return {"connect": connect} if connect else {}
+def settings_of(connect: str | None, accelerator: str = "auto") -> dict[str, str]:
+    given = {"connect": connect, "accelerator": accelerator != "auto" and accelerator}
+    return {name: value for name, value in given.items() if value}
 
 
 def trust_of(key: Path | None, trust: Path | None) -> "Trust":

@@ -10,6 +10,7 @@ import typer
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import TrustOption
 from .build import BuildOptions
+from .lab_options import Accelerator
 
 app = new_app("")
 DEVELOPMENT_KEY = Path(".keys/release.key")
@@ -110,6 +111,7 @@ def run(
     ] = Grade.DEVELOPMENT,
     dist: Dist = Path("dist"),
     logs_under: Annotated[Path | None, typer.Option("--logs", help="Keep logs below this folder.")] = None,
+    accelerator: Accelerator = "auto",
 ) -> Result:
     """Build, qualify and publish in one go, as `make release` does."""
     from importlib import metadata
@@ -130,7 +132,7 @@ def run(
     suite = suite or ("full" if production else "smoke")
     seen: list[events.Event] = []
     with events.listening(seen.append):
-        made = make(settings, dist, suite=suite, signer=signer, trust=trusted)
+        made = make(settings, dist, suite=suite, signer=signer, trust=trusted, accelerator=accelerator)
     stages = {each.message: each.seconds or 0 for each in seen if each.kind == "done" and not each.path}
     times = Table(["stage", "time"], [[name, duration(seconds)] for name, seconds in stages.items()])
     result, left = describe(made), _remaining(made.folder, trust, dist) if production else []

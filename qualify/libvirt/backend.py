@@ -24,10 +24,11 @@ from . import daemon, dhcp, domain, embedded, machine, network
 
 
 def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings: Mapping[str, str]) -> Setup:
-    """`settings` may hold `connect`, the URI of an existing libvirt."""
+    """`settings` may hold `connect`, the URI of an existing libvirt, and `accelerator`."""
     uri = settings.get("connect")
     sockets = daemon.sockets(uri) if uri else None
-    found = accelerator.detect()
+    flags = {flag for scenario in scenarios for guest in scenario.guests for flag in guest.cpu_flags}
+    found = accelerator.choose(settings.get("accelerator", "auto"), flags)
     events.note(f"Accelerator: {found.name} ({found.reason})")
     options = embedded.enclosure(lab, found.name)
     disks = daemon.share(lab) if uri else lab.folder
@@ -113,7 +114,7 @@ class Provider:
 def _unpack(packed: Path, raw: Path) -> None:
     with events.step("Unpack the raw disk"):
         argv = ["zstd", "--decompress", "--quiet", "--sparse", "-o", os.fspath(raw), os.fspath(packed)]
-        process.run(argv, stage=Stage.ARTIFACT, timeout=900)
+        process.run(argv, stage=Stage.PROVIDER, timeout=900)
         raw.chmod(0o644)
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,15 @@ import libvirt_qemu
 from qemu.qmp import QMPError
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
-from ...core import files, process
-from ...core.findings import Stage
+from ...core import files, process, wait
+from ...core.findings import Failure, Stage
 from .. import console
-from ..provider import Guest, fault
+from ..provider import HOST_STATES, Guest, fault
 from .domain import NIC_ALIAS
 
 DISTURBANCES = {"RESET", "SHUTDOWN", "POWERDOWN", "STOP", "SUSPEND", "GUEST_PANICKED", "WATCHDOG"}
 REPLY_SECONDS = 120
+_SHUTDOWN, _STOPPED = libvirt.VIR_DOMAIN_EVENT_SHUTDOWN, libvirt.VIR_DOMAIN_EVENT_STOPPED
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Machine:
     folder: Path
     domain: Any
     monitor: QEMUMonitorProtocol
+    lifecycle: dict[int, int] = field(default_factory=dict)  # libvirt's events so far, each with its detail
 
     @property
     def definition(self) -> Path:
@@ -42,6 +44,19 @@ class Machine:
             return bool(self.domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
         except libvirt.libvirtError:
             return False  # a transient domain is gone once it stops
+
+    def host_trouble(self) -> str | None:
+        try:
+            state = self._ask("query-status")["status"]
+        except Failure as failure:
+            if not wait.until(lambda: _STOPPED in self.lifecycle, timeout=REPLY_SECONDS, interval=0.1):
+                return str(failure)
+            if self.lifecycle.get(_SHUTDOWN) == libvirt.VIR_DOMAIN_EVENT_SHUTDOWN_GUEST:
+                return None
+            return "QEMU was killed or crashed; the guest had not asked to be switched off"
+        if state in HOST_STATES:
+            return f"QEMU paused it, in the state {state}"
+        return None if self.console().strip() else "its firmware printed nothing, so none of the disk ran"
 
     def disturbances(self) -> list[str]:
         # The reply comes after every earlier event, so none is still on its way.
@@ -64,13 +79,17 @@ class Machine:
         shutil.copyfile(self.folder / "screen.png", self.definition.with_suffix(".png"))
 
     def qmp(self, command: str, **arguments: object) -> None:
+        self._ask(command, **arguments)
+
+    def _ask(self, command: str, **arguments: object) -> Any:
         try:
-            problem = self.monitor.cmd_obj({"execute": command, "arguments": arguments}).get("error")
+            reply = self.monitor.cmd_obj({"execute": command, "arguments": arguments})
         except (QMPError, OSError) as error:
-            problem = repr(error)
-        if problem:
-            message = f"QEMU did not carry out {command}: {problem}."
+            reply = {"error": repr(error)}
+        if "error" in reply:
+            message = f"QEMU did not carry out {command}: {reply['error']}."
             raise fault(message, "See the guest's console log.", node=self.guest.node.hostname)
+        return reply["return"]
 
 
 def make_disks(folder: Path, disk: Path, guest: Guest) -> None:
@@ -98,8 +117,21 @@ def paused(connection: Any, xml: str, folder: Path, guest: Guest, flags: int = 0
         monitor.settimeout(REPLY_SECONDS)
         stack.callback(_close, monitor)
         machine = Machine(guest, folder, domain, monitor)
+        listener = connection.domainEventRegisterAny(
+            domain, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, _note, machine
+        )
+        stack.callback(_stop_listening, connection, listener)
         files.write(machine.definition, domain.XMLDesc())
         yield machine
+
+
+def _note(_connection: Any, _domain: Any, event: int, detail: int, machine: Machine) -> None:
+    machine.lifecycle.setdefault(event, detail)
+
+
+def _stop_listening(connection: Any, listener: int) -> None:
+    with suppress(libvirt.libvirtError):  # a daemon may have gone
+        connection.domainEventDeregisterAny(listener)
 
 
 def _console(folder: Path) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...core import files
-from ..provider import Guest, fault
+from ...core.findings import Failure
+from ..provider import HOST_STATES, Guest, fault
 from . import pool, vm_options, volumes
 from .api import Api, Refused
 
@@ -33,6 +34,14 @@ class Machine:
 
     def running(self) -> bool:
         return pool.status(self.api, self.path).status == "running"
+
+    def host_trouble(self) -> str | None:
+        """Proxmox does not say who ended a stopped VM, so only a paused one shows its cause."""
+        try:
+            state = pool.status(self.api, self.path).qmpstatus
+        except Failure as failure:
+            return str(failure)
+        return f"QEMU paused it, in the state {state}" if state in HOST_STATES else None
 
     def disturbances(self) -> list[str]:
         """Proxmox reports states, not events: a reset shows only in the guest's boot id."""

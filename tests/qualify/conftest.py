@@ -1,3 +1,4 @@
+import os
 import subprocess
 from datetime import UTC, datetime
 
@@ -20,12 +21,26 @@ def signer(tmp_path):
 
 
 @pytest.fixture
-def blank(tmp_path, signer):
-    """A signed candidate whose disk is real but empty: QEMU starts, and finds nothing to boot."""
-    folder = tmp_path / "candidate"
-    catalog.export(folder / layout.PROFILES)
-    nocloud.write_boot_seed(folder / layout.SEED)
-    subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", folder / layout.qcow2("1"), "1G"], check=True)
-    build = provenance.Build("1", BUILD_ID, catalog.DEFAULT_PROFILE, "1.34.3", datetime.now(UTC), [], {})
-    provenance.write(folder, build, signer)
-    return folder
+def booting(tmp_path, signer):
+    """Makes a signed candidate whose disk holds only this boot sector."""
+
+    def make(sector):
+        folder, raw = tmp_path / "candidate", tmp_path / "sector"
+        catalog.export(folder / layout.PROFILES)
+        nocloud.write_boot_seed(folder / layout.SEED)
+        raw.write_bytes(sector)
+        os.truncate(raw, 1 << 30)
+        subprocess.run(
+            ["qemu-img", "convert", "-fraw", "-Oqcow2", raw, folder / layout.qcow2("1")], check=True
+        )
+        build = provenance.Build("1", BUILD_ID, catalog.DEFAULT_PROFILE, "1.34.3", datetime.now(UTC), [], {})
+        provenance.write(folder, build, signer)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def blank(booting):
+    """Its disk is real but empty: QEMU starts, and finds nothing to boot."""
+    return booting(b"")

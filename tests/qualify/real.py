@@ -35,10 +35,11 @@ def processes_in(namespace):
 
 
 def alive(process):
+    """Its command line, which is empty once it has ended."""
     try:
-        return bool((process / "cmdline").read_bytes())
+        return (process / "cmdline").read_bytes()
     except OSError:
-        return False
+        return b""
 
 
 @contextmanager
