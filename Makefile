@@ -6,37 +6,51 @@ SUITE ?= $(if $(filter production,$(GRADE)),full,smoke)
 # Named here, because under sudo the default would be root's.
 ADVISORIES ?= $(or $(OMNIA_GUEST_ADVISORIES),$(patsubst %/osv-scanner,%,$(wildcard \
 	$(or $(OMNIA_GUEST_STATE),$(or $(XDG_STATE_HOME),$(HOME)/.local/state)/omnia-guest)/advisories/osv-scanner)))
-# Building and booting need root; the caller's own cache and agent stay out of it.
+# Container nodes need root; the caller's own cache and agent stay out of it.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,scripts/as-root)
+CONTAINER ?= $(shell bash -c '. scripts/common.bash; is_debian || echo auto')
+BASE_IMAGE ?= debian:13
 CHECKED := builder cli configure core evidence inventory profiles qualify rollout seed
+RUN = omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
+	$(if $(TRUST),--trust '$(TRUST)') $(if $(ADVISORIES),--advisories '$(ADVISORIES)') \
+	$(if $(WAIVERS),--waivers '$(WAIVERS)') $(if $(POLICY),--policy '$(POLICY)') \
+	$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') \
+	$(if $(ACCELERATOR),--accelerator '$(ACCELERATOR)') $(RELEASE_FLAGS)
+# $(call set-up,LISTS,EXTRAS): host packages, then Python's. With no extras named, all of them.
+set-up = scripts/install-host-packages $(patsubst %,host-packages/%.txt,base $1) && scripts/make-venv '$(PYTHON)' $2
 
 .PHONY: release test setup host-packages lint format lock clean
 .DEFAULT_GOAL := release
 
-release: setup
-	@$(AS_ROOT) $(BIN)/omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
-		$(if $(TRUST),--trust '$(TRUST)') $(if $(ADVISORIES),--advisories '$(ADVISORIES)') \
-		$(if $(WAIVERS),--waivers '$(WAIVERS)') $(if $(POLICY),--policy '$(POLICY)') \
-		$(if $(VERSION),--version '$(VERSION)') $(if $(KEY),--key '$(KEY)') \
-		$(if $(ACCELERATOR),--accelerator '$(ACCELERATOR)') $(RELEASE_FLAGS)
+release:
+ifeq ($(CONTAINER),)
+	@$(call set-up,release,release)
+	@scripts/rootless $(BIN)/$(RUN)
+else
+	@scripts/in-container '$(CONTAINER)' '$(BASE_IMAGE)' $(RUN)
+endif
 
-test: setup
+test:
+	@$(call set-up,release test)
 	$(BIN)/pytest -n auto -m 'not cluster and not rollout and not slow' $(PYTEST_FLAGS)
 
+# Everything, for all targets.
 setup: host-packages
-	@scripts/make-venv '$(PYTHON)'
+	@$(call set-up)
 
 host-packages:
 	@scripts/install-host-packages host-packages/*.txt
 
-lint: setup .typing
+lint: .typing
+	@$(call set-up,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports --no-logo
 	scripts/shell-files | xargs -0 shellcheck
 
-format: setup
+format:
+	@$(call set-up)
 	$(BIN)/ruff check --fix-only -q .
 	$(BIN)/ruff format -q .
 
@@ -45,10 +59,12 @@ format: setup
 	@rm -rf $@ && mkdir -p $@/omnia_guest && touch $@/omnia_guest/__init__.py
 	@for folder in $(CHECKED); do ln -s ../../$$folder $@/omnia_guest/$$folder; done
 
-lock: setup
+lock:
+	@$(call set-up)
 	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
 
 clean:
-	rm -rf .venv .typing build ./*.egg-info
+	rm -rf .venv .typing build ./*.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +
 
 include $(wildcard make/*.mk)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from . import debian, elements
+from . import debian, elements, ownership
 from .lock import Lock
 from .settings import BuildSettings
 
@@ -12,4 +12,6 @@ def install(lock: Lock, element: elements.Source, settings: BuildSettings, work:
         folder = work / "inputs/debs" / ("essential" if package.essential else "other")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{package.name}.deb").symlink_to(path)
-    elements.run([element], [element.name], work, lock.epoch, {}).rename(out / "tree")
+    elements.run([element], [element.name], work, lock.epoch, {}, out / ownership.ARCHIVE).rename(
+        out / "tree"
+    )

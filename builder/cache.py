@@ -86,6 +86,11 @@ def discard(home: Path) -> None:
 
 
 def _survey(result: Path, size: int) -> Receipt:
-    described = tree.describe(result)
+    # Owners count from the caller's ids, as in a build: another user's entry never passes for the caller's.
+    user, group = os.geteuid(), os.getegid()
+    described = {
+        name: (content, mode, uid ^ user, gid ^ group, time)
+        for name, (content, mode, uid, gid, time) in tree.describe(result).items()
+    }
     top = {path.name: described[path.name][0] for path in result.iterdir() if path.is_file()}
     return Receipt(digest=tree.digest(described), size=size, files=top)

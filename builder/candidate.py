@@ -1,5 +1,6 @@
 """Build a candidate: both disks, the seed, the lock and signed provenance, whole or not at all."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -63,8 +64,11 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
 
 def rootfs(settings: BuildSettings | None = None) -> Path:
     """The finished root tree, in the cache. Read it or copy it, and never change it."""
+    if os.geteuid():
+        message = "A root tree with the guest's owners can be kept by root alone."
+        raise Failure(Finding(Stage.ARTIFACT, message, "Run it with sudo."))
     with opened(settings or BuildSettings()) as pipeline:
-        return pipeline.root / "tree"
+        return pipeline.owned_tree()
 
 
 @contextmanager

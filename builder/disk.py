@@ -24,7 +24,10 @@ class Identity:
         return str(uuid.UUID(tree.digest([self.build_id, purpose])[:32], version=4))
 
 
-def assemble(root: Path, esp: Path, to: Path, identity: Identity, epoch: int) -> None:
+def assemble(
+    root: Path, esp: Path, to: Path, identity: Identity, epoch: int, owned: Path | None = None
+) -> None:
+    """`owned` is `root` with the guest's owners, if `root` does not have them."""
     # From lengths, not blocks, which depend on the host. The rest is room to import the images.
     content = sum(status.st_size + 4096 for _, status in tree.walk(root) if status.st_mode & 0o100000)
     size = (ROOT_START + 2 * content) // GIB * GIB + GIB
@@ -36,8 +39,8 @@ def assemble(root: Path, esp: Path, to: Path, identity: Identity, epoch: int) ->
         "LC_ALL": "C",
     }
 
-    def run(tool: str, *args: str | Path, input: str | None = None) -> None:
-        programs.run(root, root / tool, *args, env=env, input=input)
+    def run(tool: str, *args: str | Path, input: str | None = None, as_root: bool = False) -> None:
+        programs.run(root, root / tool, *args, env=env, input=input, as_root=as_root)
 
     with to.open("xb") as file:
         file.truncate(size)
@@ -53,7 +56,8 @@ def assemble(root: Path, esp: Path, to: Path, identity: Identity, epoch: int) ->
 
     extended = f"offset={ROOT_START},hash_seed={identity.uuid('hash')},assume_storage_prezeroed=1,nodiscard"
     ext4 = ["-t", "ext4", "-b", "4096", "-J", "size=64", "-L", "root", "-U", identity.uuid("root")]
-    run("usr/sbin/mke2fs", "-q", "-F", *ext4, "-E", extended, "-d", root, to, f"{root_size // 1024}k")
+    ext4 += ["-E", extended, "-d", str(owned or root)]
+    run("usr/sbin/mke2fs", "-q", "-F", *ext4, to, f"{root_size // 1024}k", as_root=True)
 
 
 def _table(identity: Identity, root_size: int) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import diskimage_builder  # type: ignore[import-untyped]
 
-from ..core import documents, logs, process
+from ..core import documents, logs, namespaces, process
 from ..core.findings import Failure, Finding, Stage
-from . import tree
+from . import ownership, tree
 
 BUNDLED = Path(__file__).parent.parent / "elements"
 DIB = Path(diskimage_builder.__file__).parent
@@ -111,15 +111,24 @@ def of_site(folders: Iterable[Path]) -> list[Source]:
 
 
 def run(
-    sources: Sequence[Source], top: Sequence[str], work: Path, epoch: int, env: Mapping[str, str]
+    sources: Sequence[Source],
+    top: Sequence[str],
+    work: Path,
+    epoch: int,
+    env: Mapping[str, str],
+    owners: Path | None = None,
 ) -> Path:
-    """Run the elements `top` and what they depend on, with `work/inputs` as their input. Returns the tree."""
+    """Run the elements `top` and what they depend on, with `work/inputs` as their input. Returns the tree.
+
+    With `owners`, which all but root must give, the tree's owners are set aside in that archive.
+    """
     for source in sources:
         source.write(work / "inputs/elements")
     # Mounts and processes end with the namespaces, even after `kill -9`. Hooks get no network.
     alone = ["unshare", "--mount", "--pid", "--net", "--uts", "--ipc", "--kill-child", "--mount-proc"]
+    script = Path(__file__).with_name("run-elements.sh")
     process.run(
-        [*process.TIED, *alone, "bash", Path(__file__).with_name("run-elements.sh"), work, DIB, *top],
+        [*namespaces.as_root(), *process.TIED, *alone, "bash", script, work, DIB, *top],
         stage=Stage.ARTIFACT,
         timeout=3600,
         log=logs.folder() / f"{top[0]}.log",
@@ -134,5 +143,7 @@ def run(
             **env,
         },
     )
+    if owners:
+        ownership.set_aside(work / "mnt", owners, epoch)
     tree.clamp_times(work / "mnt", epoch)
     return work / "mnt"

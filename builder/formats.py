@@ -51,9 +51,10 @@ class Formats:
         traces = host.traces(self._pipeline.settings, self._pipeline.inputs.site)
 
         def write(to: Path) -> None:
+            kernel = self._pipeline.base / "tree"
             with events.step("Inspect the disk"):
                 accelerators = self._pipeline.settings.accelerators
-                result = inspection.inspect(disk.path, disk.sha256, traces, self._work, accelerators)
+                result = inspection.inspect(disk.path, disk.sha256, traces, self._work, accelerators, kernel)
                 files.write_json(to, result.model_dump())
 
         return self._stage("inspection", tree.digest([self._key, disk.sha256, asdict(traces)]), write)

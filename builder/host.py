@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..core import paths
+from ..core import namespaces, paths
 from ..core.findings import Failure, Finding, Stage
 from . import debian, elements
 from .settings import BuildSettings
@@ -29,9 +29,7 @@ def require_ability() -> None:
     if platform.machine() != "x86_64":
         message = f"The guest is built on x86_64, and this host is {platform.machine()}."
         raise Failure(Finding(Stage.ARTIFACT, message, "Build on an x86_64 host."))
-    if os.geteuid():
-        message = "Building needs root, to install packages in a folder with their owners."
-        raise Failure(Finding(Stage.ARTIFACT, message, "Run it with sudo, or run `make release`."))
+    namespaces.require(other_users=True)
 
 
 @contextmanager

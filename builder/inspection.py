@@ -50,10 +50,17 @@ class Result(Model):
     passed: tuple[str, ...]  # the checks; a disk that fails one gets no result
 
 
-def gather(disk: Path, work: Path, accelerators: Sequence[str] = ("tcg",)) -> Facts:
+def gather(
+    disk: Path, work: Path, accelerators: Sequence[str] = ("tcg",), kernel: Path | None = None
+) -> Facts:
+    """`kernel` is a tree with a kernel package in it, for the appliance. With none, it is the host's."""
     appliance = paths.cache_dir() / "guestfs"
     appliance.mkdir(parents=True, exist_ok=True)
     env = {"LIBGUESTFS_BACKEND": "direct", "LIBGUESTFS_CACHEDIR": str(appliance), "TMPDIR": str(work)}
+    if kernel:
+        modules = max((kernel / "usr/lib/modules").iterdir())
+        env["SUPERMIN_KERNEL"] = str(kernel / "boot" / f"vmlinuz-{modules.name}")
+        env |= {"SUPERMIN_KERNEL_VERSION": modules.name, "SUPERMIN_MODULES": str(modules)}
     script = Path(__file__).with_name("guestfs_facts.py")
     argv: process.Argv = [*process.TIED, _SYSTEM_PYTHON, "-I", script, disk, "qcow2"]
     for accelerator in accelerators:
@@ -91,9 +98,14 @@ def judge(facts: Facts, host: Traces) -> list[Finding]:
 
 
 def inspect(
-    disk: Path, sha256: str, host: Traces, work: Path, accelerators: Sequence[str] = ("tcg",)
+    disk: Path,
+    sha256: str,
+    host: Traces,
+    work: Path,
+    accelerators: Sequence[str] = ("tcg",),
+    kernel: Path | None = None,
 ) -> Result:
-    facts = gather(disk, work, accelerators)
+    facts = gather(disk, work, accelerators, kernel)
     if findings := judge(facts, host):
         raise Failure(*findings)
     return Result(disk_sha256=sha256, guestfs=facts.guestfs, passed=tuple(CHECKS))

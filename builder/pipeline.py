@@ -8,11 +8,11 @@ from pathlib import Path
 from ..core import events, files
 from ..profiles import catalog
 from ..profiles.guest import GuestManifest
-from . import base, cache, disk, elements, images, kubernetes, supplies, tree
+from . import base, cache, disk, elements, images, kubernetes, ownership, supplies, tree
 from .inputs import Inputs, source_digests
 from .settings import BuildSettings
 
-_BASE_CODE = ("base.py", "elements.py", "run-elements.sh", "tree.py")
+_BASE_CODE = ("base.py", "elements.py", "ownership.py", "ownership.sh", "run-elements.sh", "tree.py")
 _KUBERNETES_CODE = ("kubernetes.py", "binaries.py", "images.py", "oci.py", "programs.py", "conda.py")
 
 
@@ -47,18 +47,23 @@ class Pipeline:
         """A folder with `tree`, the root file system, and `esp`, the EFI system partition."""
         return self._stage("root", self._configure)
 
+    def owned_tree(self) -> Path:
+        """The root file system with the guest's owners, which only root can keep in a cache."""
+        return self._stage("owned", lambda _, out: ownership.restore(self.root, out / "tree")) / "tree"
+
     def write_raw(self, to: Path) -> None:
         root = self.root
-        with events.step("Assemble the disk"):
-            disk.assemble(root / "tree", root / "esp", to, self._identity, self.lock.epoch)
+        with events.step("Assemble the disk"), ownership.workspace(self.stages.folder) as work:
+            ownership.restore(root, owned := work / "tree")
+            disk.assemble(root / "tree", root / "esp", to, self._identity, self.lock.epoch, owned)
 
     def _stage(self, name: str, make: Callable[[Path, Path], None]) -> Path:
         def in_scratch(out: Path) -> None:
-            with files.scratch(self.stages.folder) as work:
+            with ownership.workspace(self.stages.folder) as work:
                 (work / "inputs").mkdir()
                 make(work, out)
 
-        return self.stages.get(name, self.keys[name], in_scratch).path
+        return self.stages.get(name, self.keys.get(name, self.keys["root"]), in_scratch).path
 
     def _install(self, work: Path, out: Path) -> None:
         with events.step("Install Debian's packages"):
@@ -72,6 +77,7 @@ class Pipeline:
 
     def _configure(self, work: Path, out: Path) -> None:
         (work / "inputs/base").symlink_to(self.base / "tree")
+        (work / "inputs" / ownership.ARCHIVE).symlink_to(self.base / ownership.ARCHIVE)
         (work / "inputs/kubernetes").symlink_to(self.kubernetes)
         with events.step("Configure the guest"):
             manifest = self._manifest()
@@ -82,7 +88,8 @@ class Pipeline:
             }
             ours, site = self.inputs.bundled, self.inputs.site
             top = [elements.GUEST, *(each.name for each in site)]
-            elements.run([*ours, *site], top, work, self.lock.epoch, env).rename(out / "tree")
+            made = elements.run([*ours, *site], top, work, self.lock.epoch, env, out / ownership.ARCHIVE)
+            made.rename(out / "tree")
             (out / "tree/efi").rename(out / "esp")
             (out / "tree/efi").mkdir()
             (out / "tree/efi").chmod(0o700)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..core import process
+from ..core import namespaces, process
 from ..core.findings import Failure, Finding, Stage
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
@@ -21,8 +21,10 @@ def run(
     *args: str | Path,
     env: Mapping[str, str] | None = None,
     input: str | None = None,
+    as_root: bool = False,
 ) -> str:
-    argv = [*process.TIED, *(_loader(root) if _is_dynamic(program) else ()), program, *args]
+    enter = namespaces.as_root() if as_root else []
+    argv = [*enter, *process.TIED, *(_loader(root) if _is_dynamic(program) else ()), program, *args]
     return process.run(argv, stage=Stage.ARTIFACT, timeout=1800, env=env, input=input).stdout
 
 

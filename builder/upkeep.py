@@ -14,6 +14,7 @@ from ..core.findings import Failure, Finding, Stage
 from . import cache, pool, tree
 
 _LIMIT_VARIABLE = "OMNIA_GUEST_CACHE_LIMIT"
+_REMADE = ("apt", "guestfs", "stages")  # with the package lists, the appliance and the locks
 _UNITS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4}
 
 
@@ -78,6 +79,10 @@ def _remove(limit: int, *, before: float) -> list[Item]:
             (cache.discard if item.kind == "stage" else Path.unlink)(item.path)
             excess -= item.size
             removed.append(item)
+    if limit == 0 and before == float("inf"):
+        for name in _REMADE:
+            if (paths.cache_dir() / name).exists():
+                cache.discard(paths.cache_dir() / name)
     return removed
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from . import wait
+from . import namespaces, process, wait
 from .findings import Failure, Finding, Stage
 
 _PARTIAL = ".partial-"
@@ -70,7 +70,7 @@ def scratch(parent: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
         os.close(holder)
 
 
@@ -124,9 +124,17 @@ def _sweep(parent: Path) -> None:
         try:
             with _opened(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
                 if _try_lock(descriptor):
-                    shutil.rmtree(folder, ignore_errors=True)
+                    _remove(folder)
         except OSError:
             continue  # a file, or its owner has just finished with it
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.geteuid() and os.path.lexists(folder):  # an unfinished build has files of subordinate users
+        with suppress(Failure):
+            argv = [*namespaces.as_root(), "rm", "-rf", "--", os.fspath(folder)]
+            process.run(argv, stage=Stage.INTERNAL, timeout=600)
 
 
 @contextmanager

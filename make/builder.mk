@@ -1,9 +1,11 @@
 .PHONY: bench test-build
 # Our build and boot beside other tools'. Takes about ten minutes, and more the first time.
-bench: setup
+bench:
+	@$(call set-up,release)
 	@scripts/install-host-packages benchmarks/building/host-packages.txt
 	$(AS_ROOT) $(BIN)/python -m benchmarks.building $(BENCH_FLAGS)
 
 # Builds real disks: with a site's images and element, offline, and again byte for byte.
-test-build: setup
+test-build:
+	@$(call set-up,release test)
 	$(AS_ROOT) $(BIN)/pytest -m slow tests/builder --durations=10 $(PYTEST_FLAGS)

@@ -1,7 +1,9 @@
 .PHONY: schemas bench-verify
-schemas: setup
+schemas:
+	@$(call set-up)
 	$(BIN)/python schemas/generate.py
 
 # Needs a release: by default the one that `make release` made.
-bench-verify: setup
+bench-verify:
+	@$(call set-up)
 	$(BIN)/python -m benchmarks.verify $(BENCH_FLAGS)

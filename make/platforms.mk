@@ -1,4 +1,5 @@
 .PHONY: platform-table
 
-platform-table: setup
+platform-table:
+	@$(call set-up)
 	$(BIN)/python -m omnia_guest.profiles.platforms.page docs/platforms.md

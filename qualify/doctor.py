@@ -3,11 +3,12 @@
 import importlib.util
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core import paths, process
-from ..core.findings import Finding, Owner, Severity, Stage
+from ..core import namespaces, paths, process
+from ..core.findings import Failure, Finding, Owner, Severity, Stage
+from . import enclosure
 
 GIB = 1024**3
 NEEDED_MEMORY_GIB = 3
@@ -28,7 +29,6 @@ TOOLS = {
     "/usr/share/OVMF/OVMF_VARS_4M.ms.fd": "ovmf",
     "/usr/lib/*/libvirt/connection-driver/libvirt_driver_qemu.so": "libvirt-daemon-driver-qemu",
     "/usr/lib/python3/dist-packages/guestfs.py": "python3-guestfs",
-    "/boot/vmlinuz-*": "linux-image-cloud-amd64",  # guestfs boots it
 }
 MODULES = ["diskimage_builder", "libvirt", "pytest", "rattler"]
 
@@ -40,6 +40,7 @@ class Host:
     root: bool
     memory_gib: float
     disk_gib: dict[str, float]  # free, by folder
+    refusals: tuple[Finding, ...] = ()  # of namespaces and network devices
 
 
 def gather(dist: Path) -> Host:
@@ -49,7 +50,18 @@ def gather(dist: Path) -> Host:
         root=os.geteuid() == 0,
         memory_gib=_available_memory_gib(),
         disk_gib={str(folder): _free_gib(folder) for folder in (dist.absolute(), paths.cache_dir())},
+        refusals=refusals() if _present("unshare") else (),
     )
+
+
+def refusals() -> tuple[Finding, ...]:
+    """Why this user cannot build and boot here."""
+    try:
+        namespaces.require(other_users=True)
+        enclosure.require_network()
+    except Failure as failure:
+        return tuple(failure.findings)
+    return ()
 
 
 def judge(host: Host) -> list[Finding]:
@@ -70,14 +82,16 @@ def judge(host: Host) -> list[Finding]:
         if free < NEEDED_DISK_GIB:
             message = f"{free} GiB is free for {folder}; a release needs {NEEDED_DISK_GIB}."
             findings.append(_finding("disk", message, "Free some space. OMNIA_GUEST_CACHE moves the cache."))
-    if not host.root:
-        message = "Building and the lab need root, for chroots and network namespaces."
-        findings.append(_finding("root", message, "`make release` asks for sudo.", Severity.WARNING))
+    for refusal in host.refusals:
+        by_sudo = replace(
+            refusal, fix=f"{refusal.fix} Until then, `make release` uses sudo.", severity=Severity.WARNING
+        )
+        findings.append(refusal if host.root else by_sudo)
     return findings
 
 
-def _finding(field: str, message: str, fix: str, severity: Severity = Severity.ERROR) -> Finding:
-    return Finding(Stage.INPUT, message, fix, severity, field=field, owner=Owner.RELEASE_ENGINEER)
+def _finding(field: str, message: str, fix: str) -> Finding:
+    return Finding(Stage.INPUT, message, fix, field=field, owner=Owner.RELEASE_ENGINEER)
 
 
 def _present(tool: str) -> bool:

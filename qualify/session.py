@@ -67,7 +67,6 @@ def _attempt(
     release: Verified, trust: Trust, scenarios: Sequence[Scenario], workdir: Path, options: Options
 ) -> Run:
     backend = provider.backend(options.provider)
-    enclosure.require_root()
     started, clock = datetime.now(UTC), time.monotonic()
     with labs.claim(options.name, options.provider, clean) as lab:
         setup = backend.prepare(lab, release, scenarios, options.settings)

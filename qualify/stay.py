@@ -29,7 +29,6 @@ class Request(documents.Model):
 
 def up(request: Request, trust: Trust, workdir: Path) -> list[Node]:
     """Returns once the guests are up. If they fail, or the wait is interrupted, the lab is removed."""
-    enclosure.require_root()
     lab = labs.Lab(request.name)
     suites.to_explore(request.nodes, request.configure)  # refuses a bad count before anything starts
     files.write_json(workdir / "request.json", request.model_dump(mode="json"))

@@ -26,8 +26,10 @@ class Spot:
     node: Node
 
     def ssh(self, command: list[str]) -> list[str]:
-        network = f"--net=/proc/{self.lab.first_process()}/ns/net"
-        return ["nsenter", network, *site.ssh_command(self.site, self.node.address), *command]
+        enter = ["nsenter", f"--target={self.lab.first_process()}", "--net"]
+        if os.geteuid():
+            enter += ["--user", "--preserve-credentials"]
+        return [*enter, *site.ssh_command(self.site, self.node.address), *command]
 
     def console(self) -> str:
         log = self.lab.folder / "vms" / self.scenario / self.node.hostname / "console.log"

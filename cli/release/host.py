@@ -36,6 +36,7 @@ def doctor(
         *(["free disk", f"{free} GiB for {folder}"] for folder, free in host.disk_gib.items()),
     ]
     data = asdict(host) | {
+        "refusals": [each.message for each in host.refusals],
         "accelerator": chosen and chosen.name,
         "accelerator_reason": chosen and chosen.reason,
     }

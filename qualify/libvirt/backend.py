@@ -15,7 +15,7 @@ import libvirt
 from ...core import events, process
 from ...core.findings import Stage
 from ...evidence.verify import Verified
-from .. import accelerator
+from .. import accelerator, enclosure
 from ..labs import Lab
 from ..plan import Plan
 from ..provider import Guest, Segment, Setup, fault
@@ -26,6 +26,9 @@ from . import daemon, dhcp, domain, embedded, machine, network
 def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings: Mapping[str, str]) -> Setup:
     """`settings` may hold `connect`, the URI of an existing libvirt, and `accelerator`."""
     uri = settings.get("connect")
+    enclosure.require_network()
+    if uri:
+        enclosure.require_root()
     sockets = daemon.sockets(uri) if uri else None
     flags = {flag for scenario in scenarios for guest in scenario.guests for flag in guest.cpu_flags}
     found = accelerator.choose(settings.get("accelerator", "auto"), flags)
@@ -90,7 +93,7 @@ class Provider:
             folder.chmod(0o1777)  # QEMU's user makes its monitor's socket here
             disk = root / f"disk.{guest.hardware.disk_format}"
             machine.make_disks(folder, disk, guest)
-            mac = str(guest.node.mac)
+            mac, own_tap = str(guest.node.mac), os.geteuid() != 0
             xml = domain.xml(
                 f"omnia-{plan.name}-{guest.scenario}-{guest.node.hostname}",
                 guest.hardware,
@@ -100,9 +103,13 @@ class Provider:
                 bridge=None if existing else segment.name,
                 mac=mac,
                 unlabelled=daemon.mandatory_models(self.connection) if existing else [],
+                own_tap=own_tap,
             )
             flags = libvirt.VIR_DOMAIN_START_AUTODESTROY if existing else 0
-            with machine.paused(self.connection, xml, folder, guest, flags) as running:
+            with (
+                network.tapped(domain.tap(mac), segment.name) if own_tap else nullcontext(),
+                machine.paused(self.connection, xml, folder, guest, flags) as running,
+            ):
                 if existing:
                     daemon.plug(running.domain.XMLDesc(), plan.folder, domain.tap(mac), segment.name)
                 running.domain.resume()

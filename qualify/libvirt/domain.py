@@ -23,10 +23,11 @@ def xml(
     bridge: str | None,
     mac: str,
     unlabelled: Sequence[str] = (),
+    own_tap: bool = False,
 ) -> str:
     """`folder` holds the VM's overlay, seed and sockets; `disk` is the overlay's backing file.
 
-    With no `bridge`, libvirt makes a tap and leaves it unplugged.
+    With no `bridge`, libvirt makes a tap and leaves it unplugged. With `own_tap`, the caller has made one.
     """
     return _TEMPLATES.get_template("domain.xml.j2").render(
         name=name,
@@ -39,6 +40,7 @@ def xml(
         tap=tap(mac),
         nic_alias=NIC_ALIAS,
         unlabelled=unlabelled,
+        own_tap=own_tap,
     )
 
 

@@ -9,19 +9,23 @@ from pathlib import Path
 from ...core import files
 from .. import labs
 from ..accelerator import Name
-from ..enclosure import Words
+from ..enclosure import TUN, Words
 from ..plan import Plan
 
 # Short, as socket paths must be, and open to QEMU's user wherever the lab's folder really lies.
 INSIDE = Path("/run/omnia-lab")
 # Debian's driver does not load without this user, whom only the daemon's package creates.
 _USER, _ID = "libvirt-qemu", 64055
+_CAPABILITIES = ("CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_NET_BIND_SERVICE")  # for bridges, and DHCP
 _KVM = Path("/dev/kvm")
 
 
 def enclosure(lab: labs.Lab, accelerator: Name) -> Words:
     options: Words = ["--unshare-net", "--unshare-ipc", "--tmpfs", "/run", "--bind", lab.folder, INSIDE]
-    options += ["--perms", "0755", "--dir", "/dev/net", "--dev-bind", "/dev/net/tun", "/dev/net/tun"]
+    options += ["--perms", "0755", "--dir", "/dev/net", "--dev-bind", TUN, TUN]
+    if os.geteuid():
+        # The user keeps their id and groups, and so their right to /dev/kvm. These hold in the lab alone.
+        options += [word for name in _CAPABILITIES for word in ("--cap-add", name)]
     if accelerator == "kvm":
         options += ["--dev-bind", _KVM, _KVM]
     accounts = (
@@ -52,6 +56,8 @@ def uri(plan: Plan, disk: Path) -> str:
 
 def _account(accelerator: Name, disk: Path) -> list[str]:
     """QEMU runs unprivileged wherever that lets it read the disk and use its accelerator."""
+    if os.geteuid():
+        return []
     kvm = _KVM.stat() if accelerator == "kvm" else None
     if not disk.stat().st_mode & stat.S_IROTH or (kvm and not kvm.st_mode & stat.S_IWGRP):
         return ['user = "+0"', 'group = "+0"']

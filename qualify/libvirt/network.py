@@ -45,5 +45,16 @@ def bridged(number: int, scenario: Scenario) -> Iterator[Segment]:
         _ip("link", "delete", segment.name)
 
 
+@contextmanager
+def tapped(tap: str, bridge: str) -> Iterator[None]:
+    """An ordinary user's libvirt makes no tap itself."""
+    _ip("tuntap", "add", "name", tap, "mode", "tap")
+    try:
+        _ip("link", "set", tap, "master", bridge, "up")
+        yield
+    finally:
+        _ip("link", "delete", tap)
+
+
 def _ip(*words: str) -> None:
     process.run(["ip", *words], stage=Stage.PROVIDER, timeout=60)

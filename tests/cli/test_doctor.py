@@ -21,6 +21,7 @@ def test_too_little_memory_and_disk_are_both_named(tmp_path):
 
 
 def test_make_installs_all_that_the_doctor_asks_for():
-    lists = (Path(__file__).parents[2] / "host-packages").glob("*.txt")
-    installed = {name for path in lists for name in re.split(r"[\s|]+", re.sub("#.*", "", path.read_text()))}
-    assert set(doctor.TOOLS.values()) <= installed
+    installed = re.sub(
+        "#.*", "", (Path(__file__).parents[2] / "host-packages/release.txt").read_text()
+    ).split()
+    assert set(doctor.TOOLS.values()) <= set(installed)

@@ -1,0 +1,8 @@
+# What `make release` needs of a host, for hosts that are not Debian: make release CONTAINER=podman
+ARG BASE_IMAGE=debian:13
+FROM $BASE_IMAGE
+
+WORKDIR /tmp/set-up
+COPY host-packages/base.txt host-packages/release.txt scripts/common.bash scripts/install-host-packages ./
+RUN ./install-host-packages base.txt release.txt && apt-get clean && rm -rf /tmp/set-up /var/lib/apt/lists/*
+WORKDIR /

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# What the set-up scripts share.
+
+is_debian() {
+    command -v dpkg-query >/dev/null && grep -qE '^ID(_LIKE)?=.*\bdebian\b' /etc/os-release
+}
+
+# The names of our settings, the proxy and the CA store, which must get through sudo and into a container.
+# Only names: a proxy's address may hold a password.
+carried() {
+    compgen -e | grep -E '^(OMNIA_|DIB_|CI$|NO_COLOR$|SSL_CERT_|(REQUESTS|CURL)_CA_BUNDLE$)' || true
+    compgen -e | grep -iE '^(https?|no)_proxy$' || true
+}
+
+ca_bundle() {
+    local path
+    for path in "${SSL_CERT_FILE:-}" /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/certs/ca-certificates.crt; do
+        [ ! -f "$path" ] || { echo "$path"; return; }
+    done
+}
+
+with_sudo() {
+    local names
+    names=$(carried | paste -sd,)
+    sudo ${names:+"--preserve-env=$names"} "$@"
+}
+
+# apt reads only the lower-case proxy variables.
+for name in http_proxy https_proxy no_proxy; do
+    upper=${name^^}
+    [ -n "${!name:-}" ] || [ -z "${!upper:-}" ] || export "$name=${!upper}"
+done
+
+# quietly LOG MESSAGE COMMAND...: one line on the screen, and the command's own words only if it fails.
+quietly() {
+    local log=build/logs/$1.log message=$2
+    shift 2
+    mkdir -p build/logs
+    echo "$message (log: $log)" >&2
+    "$@" 2>&1 </dev/null | sed -uE 's#://[^/ ]*@#://***@#g' >"$log" && return
+    printf 'That failed. The end of %s:\n' "$log" >&2
+    tail -n 20 "$log" >&2
+    exit 9
+}
