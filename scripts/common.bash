@@ -8,7 +8,7 @@ is_debian() {
 # The names of our settings, the proxy and the CA store, which must get through sudo and into a container.
 # Only names: a proxy's address may hold a password.
 carried() {
-    compgen -e | grep -E '^(OMNIA_|DIB_|CI$|NO_COLOR$|SSL_CERT_|(REQUESTS|CURL)_CA_BUNDLE$)' || true
+    compgen -e | grep -E '^(OMNIA_|DIB_|CI$|NO_COLOR$|SSL_CERT_|CONDA_CHANNEL_ALIAS$|(REQUESTS|CURL)_CA_BUNDLE$)' || true
     compgen -e | grep -iE '^(https?|no)_proxy$' || true
 }
 
@@ -19,11 +19,15 @@ ca_bundle() {
     done
 }
 
-with_sudo() {
-    local names
-    names=$(carried | paste -sd,)
-    sudo ${names:+"--preserve-env=$names"} "$@"
-}
+# The values go through a private file, because sudo logs each variable that it passes on.
+with_sudo() (
+    settings=$(mktemp)
+    trap 'rm -f "$settings"' EXIT
+    trap : INT
+    for name in $(carried); do printf 'export %s=%q\n' "$name" "${!name}"; done >"$settings"
+    # shellcheck disable=SC2016  # root's shell expands these
+    sudo bash -c 'source "$0" && exec "$@"' "$settings" "$@"
+)
 
 # apt reads only the lower-case proxy variables.
 for name in http_proxy https_proxy no_proxy; do

@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 import sys
@@ -9,8 +8,6 @@ from omnia_guest.builder import elements
 from omnia_guest.core import wait
 from omnia_guest.core.findings import Failure
 from omnia_guest.profiles import catalog
-
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="makes namespaces")
 
 
 def element(parent, contents, name="site"):
@@ -65,7 +62,6 @@ def test_the_agent_blocks_what_the_profile_says():
     assert sorted(blocked) == sorted(catalog.profile().guest_agent.blocked_commands)
 
 
-@as_root
 def test_hooks_see_no_network_and_nothing_of_the_hosts_name_umask_or_clock(tmp_path):
     folder = root_element(
         tmp_path, "echo $(uname -n) $(umask) $(tail -n +3 /proc/net/dev | grep -o '.*:') >seen"
@@ -77,7 +73,6 @@ def test_hooks_see_no_network_and_nothing_of_the_hosts_name_umask_or_clock(tmp_p
     assert (tree / "seen").stat().st_mtime == 1000
 
 
-@as_root
 def test_a_failing_hook_is_reported_with_its_own_words(tmp_path):
     folder = root_element(tmp_path, "echo no such certificate >&2; false")
     (tmp_path / "work").mkdir()
@@ -85,7 +80,6 @@ def test_a_failing_hook_is_reported_with_its_own_words(tmp_path):
         elements.run([elements.read(folder)], ["site"], tmp_path / "work", 1000, {})
 
 
-@as_root
 def test_kill_9_leaves_no_mount_and_no_process(tmp_path):
     marker = tmp_path / "running"
     folder = root_element(tmp_path, f"mount -t tmpfs x tmp; exec 7>{marker}; flock 7; echo >&7; sleep 600")

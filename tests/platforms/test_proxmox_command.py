@@ -1,6 +1,5 @@
 """`omnia-release qualify` with the stand-in, through the lab's real workers. No guest runs behind it."""
 
-import os
 import socket
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from omnia_guest.qualify.scenario import Scenario
 
 from tests import support
 from tests.platforms.pve_http import SECRET
-
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Real labs: bubblewrap, libvirt and QEMU, on a blank disk."""
 
 import json
-import os
 import signal
 import subprocess
 
@@ -14,8 +13,6 @@ from omnia_guest.qualify import accelerator, labs, run, session, suites
 
 from tests.qualify.real import QUICK, alive, kept_lab
 from tests.support import run_cli
-
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
 
 
 def test_a_disk_that_does_not_boot_gets_a_signed_failed_record(blank, signer, tmp_path, monkeypatch):

@@ -1,7 +1,5 @@
 import json
-import os
 
-import pytest
 from omnia_guest.evidence import layout
 from omnia_guest.qualify import accelerator, replay, suites
 
@@ -27,7 +25,6 @@ def recorded(candidate, signer, **changes):
     return add_record(candidate, signer, **values | changes)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
 def test_replay_boots_the_recorded_hardware_and_shows_what_differs(blank, signer, tmp_path, monkeypatch):
     monkeypatch.setattr(accelerator, "detect", lambda: accelerator.Accelerator("tcg", "chosen by the test"))
     monkeypatch.setattr(suites, "suites", lambda: {"smoke": [QUICK]})

@@ -13,8 +13,6 @@ from omnia_guest.qualify import labs
 from tests.qualify.daemons import libvirtd
 from tests.support import run_cli
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the lab needs root")
-
 PROGRAM = Path(sysconfig.get_path("scripts"), "omnia-release")
 RELEASE = Path(os.environ.get("OMNIA_GUEST_TEST_RELEASE", "dist/latest"))
 KEY = Path(os.environ.get("OMNIA_GUEST_TEST_KEY", ".keys/release.pub"))
