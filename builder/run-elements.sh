@@ -24,8 +24,15 @@ shift 2
 # Hooks call sudo. We are root already, and the real one would drop the build's environment.
 mkdir "$TMP_BUILD_DIR/bin"
 cat >"$TMP_BUILD_DIR/bin/sudo" <<'SUDO'
-#!/bin/sh
+#!/bin/bash
 [ "$1" = -E ] && shift
+# A user namespace allows no forced unmount, and no remount that drops nodev or nosuid. Given the
+# mount point alone, mount keeps those.
+case "$*" in
+"umount -f "*) set -- umount "${@:3}" ;;
+"umount -fl "*) set -- umount -l "${@:3}" ;;
+"mount -o remount,ro,bind "*) set -- "${@:1:3}" "${@: -1}" ;;
+esac
 exec env "$@"
 SUDO
 printf '#!/bin/bash\nexec %q "$@"\n' "$DIB_PYTHON_EXEC" >"$TMP_BUILD_DIR/bin/dib-python"
