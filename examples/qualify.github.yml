@@ -18,7 +18,7 @@ permissions:
 
 jobs:
   qualify:
-    # A Debian 12 or 13 machine with sudo. Without KVM the lab emulates, and the record says so.
+    # A Debian 12 or 13 machine, with sudo or the host packages. Without KVM the lab emulates, and the record says so.
     runs-on: [self-hosted, linux, x64]
     timeout-minutes: 180
     env:
