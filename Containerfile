@@ -4,5 +4,6 @@ FROM $BASE_IMAGE
 
 WORKDIR /tmp/set-up
 COPY host-packages/base.txt host-packages/release.txt scripts/common.bash scripts/install-host-packages ./
-RUN ./install-host-packages base.txt release.txt && apt-get clean && rm -rf /tmp/set-up /var/lib/apt/lists/*
+# The package lists stay: they tell the build which mirrors are Debian's.
+RUN ./install-host-packages base.txt release.txt && apt-get clean && rm -rf /tmp/set-up
 WORKDIR /

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 # Where an identity, a credential or a trace of the build host would be, and the package list.
 FOLDERS = ("/etc", "/home", "/root", "/usr/local", "/var/lib/cloud", "/var/lib/dbus", "/var/lib/apt")
 FILES = ("/var/lib/dpkg/status",)
-APPLIANCE_FAILED = 9  # the exit code when nothing was learnt about the disk
+UNREADABLE = 3  # the one exit code of a failure that says something about the disk
+APPLIANCE_FAILED = 9
 
 
 def gather(disk: str, disk_format: str, work: Path) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def gather(disk: str, disk_format: str, work: Path) -> dict[str, Any]:
         guest.add_drive_opts(disk, format=disk_format, readonly=True)
         guest.launch()
     except (ImportError, RuntimeError) as error:
-        _give_up(error)
+        _give_up(error, APPLIANCE_FAILED)
     try:
         guest.mount_ro("/dev/sda2", "/")
         guest.mount_ro("/dev/sda1", "/efi")
@@ -39,16 +40,15 @@ def gather(disk: str, disk_format: str, work: Path) -> dict[str, Any]:
             "guestfs": "{major}.{minor}.{release}".format(**guest.version()),
         }
     except RuntimeError as error:
-        if guest.is_config():  # the state before a launch, to which it returns when QEMU dies
-            _give_up(error)
-        raise
+        # "config" is the state before a launch, to which it returns when QEMU dies.
+        _give_up(error, APPLIANCE_FAILED if guest.is_config() else UNREADABLE)
     finally:
         guest.close()
 
 
-def _give_up(error: Exception) -> NoReturn:
+def _give_up(error: Exception, code: int) -> NoReturn:
     print(error, file=sys.stderr)
-    sys.exit(APPLIANCE_FAILED)
+    sys.exit(code)
 
 
 def _read(guest: Any, paths: list[str], work: Path) -> dict[str, str]:

@@ -13,7 +13,7 @@ from typing import Literal
 from ..core import events, paths, process
 from ..core.documents import Model
 from ..core.findings import Failure, Finding, Stage
-from .guestfs_facts import APPLIANCE_FAILED
+from .guestfs_facts import APPLIANCE_FAILED, UNREADABLE
 from .host import Traces
 
 RESULT = "evidence/inspection.json"
@@ -62,21 +62,32 @@ def gather(
         env["SUPERMIN_KERNEL"] = str(kernel / "boot" / f"vmlinuz-{modules.name}")
         env |= {"SUPERMIN_KERNEL_VERSION": modules.name, "SUPERMIN_MODULES": str(modules)}
     script = Path(__file__).with_name("guestfs_facts.py")
-    argv: process.Argv = [*process.TIED, _SYSTEM_PYTHON, "-I", script, disk, "qcow2"]
+    argv: process.Argv = [*process.TIED, *_with_modules_folder(), _SYSTEM_PYTHON, "-I", script, disk, "qcow2"]
     for accelerator in accelerators:
         env["LIBGUESTFS_BACKEND_SETTINGS"] = f"force_{accelerator}"
         try:
             ran = process.run(argv, stage=Stage.PROVIDER, timeout=1200, env=env, check=False)
         except Failure as failure:
             ran = process.Completed(APPLIANCE_FAILED, "", str(failure))
-        if 0 <= ran.returncode != APPLIANCE_FAILED:
+        if ran.returncode in (0, UNREADABLE):
             return _facts(ran)
-        said = ran.stderr.strip() or f"it ended with signal {-ran.returncode}"
+        said = ran.stderr.strip() or f"it was killed (status {ran.returncode})"
         if accelerator != accelerators[-1]:
             events.note(f"guestfs did not run under KVM, so it goes on in emulation: {said}")
     message = f"A fault of the host {platform.node()}, not of the disk: guestfs's appliance failed.\n{said}"
     fix = "Run `omnia-release doctor`, and check the host's free memory."
     raise Failure(Finding(Stage.PROVIDER, message, fix, field="guestfs"))
+
+
+def _with_modules_folder() -> list[str | Path]:
+    """supermin, which makes the appliance, fails where no kernel was ever installed: it wants this folder."""
+    lib = Path("/usr/lib")
+    if (lib / "modules").exists():
+        return []
+    words: list[str | Path] = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", lib]
+    for path in lib.iterdir():
+        words += ["--symlink", path.readlink(), path] if path.is_symlink() else ["--ro-bind", path, path]
+    return [*words, "--dir", lib / "modules"]
 
 
 def _facts(ran: process.Completed) -> Facts:
