@@ -36,9 +36,9 @@ def _full_name(text: str) -> str:
 
 
 def _version(value: object) -> object:
-    if isinstance(value, float):  # YAML reads 1.40 as 1.4
+    if isinstance(value, float) and round(value, 2) == value:  # YAML reads 1.40 as 1.4
         return f"{value:.2f}"
-    return value.strip().lower().removeprefix("v") if isinstance(value, str) else value
+    return str(value).strip().lower().removeprefix("v") if isinstance(value, str | float) else value
 
 
 Local = SitePath

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from . import spelling, yaml_syntax
-from .findings import Failure, Finding, Severity, Stage
-from .text import MIB, read_text
+from . import slips, spelling, yaml_syntax
+from .findings import Failure, Finding, Severity, Stage, raise_on_errors
+from .text import MIB, read_text, read_unicode
 from .yaml_syntax import MAX_DEPTH as MAX_DEPTH
 from .yaml_syntax import MAX_VALUES as MAX_VALUES
 from .yaml_syntax import syntax_error as syntax_error
@@ -26,7 +27,9 @@ M = TypeVar("M", bound=BaseModel)
 _MUST_BE = {
     "string_type": ("text", "Write one value, in quotes."),
     "path_type": ("a path", "Write one path, in quotes."),
-    "int_parsing": ("a whole number", "Write digits only, with no unit or separator."),
+    **dict.fromkeys(
+        ("int_parsing", "int_type"), ("a whole number", "Write digits only, with no unit or separator.")
+    ),
     **dict.fromkeys(("list_type", "tuple_type"), ("a list", "Write `[a, b]`, or a `- ` before each item.")),
 }
 
@@ -61,11 +64,15 @@ class Document:
         for key in at:
             data = data[key]
         validate = partial(model.model_validate, context={"folder": self.path.parent})
+        slipped: list[slips.Slip] = []
+        plain = slips.screened(data, model, at, slipped)
+        found = [self.finding(*slip) for slip in slipped]
         try:
-            return spelling.validated(validate, _plain(data))
+            parsed = spelling.validated(validate, plain)
         except ValidationError as invalid:
-            found = (self._explain(model, at, error) for error in invalid.errors())
-            raise Failure(*found) from None
+            raise Failure(*found, *(self._explain(model, at, error) for error in invalid.errors())) from None
+        raise_on_errors(found)
+        return parsed
 
     def _explain(self, model: type[BaseModel], within: tuple[Key, ...], error: ErrorDetails) -> Finding:
         at = within
@@ -90,8 +97,12 @@ class Document:
             keys = ", ".join(_keys_by_model(model).get(error.get("ctx", {}).get("class_name", ""), [])[:6])
             fix = f"Write `key: value` pairs{f', with keys such as {keys}' if keys else ''}."
             problem = "is empty" if error["input"] is None else "must hold keys and values"
+            if slips.NO_SPACE.match(str(error["input"])):
+                fix = slips.ADD_SPACE
             return self.finding(at, f"{name} {problem}.", fix)
         value = error["input"] if isinstance(error["input"], str | int | float | None) else None
+        if isinstance(value, float) and not math.isfinite(value):  # JSON has no such number
+            value = str(value)
         if error["input"] is None:
             return self.finding(at, f"{name} is empty.", "Give it a value, or remove it.")
         if error["type"] in _MUST_BE:
@@ -137,7 +148,7 @@ def load(path: Path, model: type[M], *, stage: Stage = Stage.INPUT, limit: int =
 def load_json(path: Path, model: type[M], *, stage: Stage, limit: int = 64 * MIB) -> M:
     """Load a file that a program wrote; far quicker than `load` on large ones."""
     try:
-        return model.model_validate_json(read_text(path, limit=limit, stage=stage))
+        return model.model_validate_json(read_unicode(path, limit=limit, stage=stage))
     except ValidationError as invalid:
         first = invalid.errors()[0]
         message = f"{path} is not a valid {model.__name__}: {dotted(first['loc']) or 'file'}: {first['msg']}."
@@ -159,15 +170,6 @@ def _quoted(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_quoted(item) for item in value]
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value
-
-
-def _plain(value: Any) -> Any:
-    """Drop the parser's own container types, and keys left empty, which mean "not set"."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, str) else value
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:

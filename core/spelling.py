@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml.constructor import RoundTripConstructor
-from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.constructor import ConstructorError, RoundTripConstructor
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 T = TypeVar("T")
 _TAG = "tag:yaml.org,2002:"
@@ -34,14 +34,40 @@ class _Float(_Typed, float):
     pass
 
 
+class Bare(str):
+    """A key with no colon, as both of `{a:1, b}` are."""
+
+
+def is_bare(mapping: MappingNode, key: Node, value: Node) -> bool:
+    """`{a:}` is not: the parser takes its colon for a part of the key."""
+    if not (mapping.flow_style and isinstance(key, ScalarNode) and value.value == ""):
+        return False
+    start, mark = key.end_mark.index - 1, value.start_mark
+    return mark.index == value.end_mark.index and ":" not in mark.buffer[start : mark.index].partition("#")[0]
+
+
 class Constructor(RoundTripConstructor):
     """Keys and dates are text, and numbers keep their spelling."""
 
     def flatten_mapping(self, node: MappingNode) -> Any:
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, ScalarNode) and key.tag != f"{_TAG}merge":
-                key.tag = f"{_TAG}str"
+                key.tag = _TAG + ("bare" if is_bare(node, key, value) else "str")
+                if node.flow_style and not key.style:
+                    key.value = key.value.removesuffix(":")
         return super().flatten_mapping(node)
+
+    def construct_object(self, node: Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise ConstructorError(None, None, "this value cannot be read", node.start_mark) from None
+
+    def _bare(self, node: ScalarNode) -> Bare:
+        return Bare(self._text(node))
+
+    def _bool(self, node: ScalarNode) -> bool:
+        return bool(self.construct_yaml_bool(node))  # the parser's own gives an int if it has an anchor
 
     def _text(self, node: ScalarNode) -> str:
         text = str(self.construct_scalar(node))
@@ -51,7 +77,7 @@ class Constructor(RoundTripConstructor):
             text = text.strip(_UNSEEN)
             text = quoted[1] or quoted[2] or "" if (quoted := _CURLY.fullmatch(text)) else text
         # JSON escapes one character above U+FFFF as two.
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
 
     def _number(self, node: ScalarNode) -> object:
         whole = node.tag == f"{_TAG}int"
@@ -70,6 +96,8 @@ for _kind in ("str", "timestamp", "value"):
     Constructor.add_constructor(_TAG + _kind, Constructor._text)
 for _kind in ("int", "float"):
     Constructor.add_constructor(_TAG + _kind, Constructor._number)
+Constructor.add_constructor(_TAG + "bare", Constructor._bare)
+Constructor.add_constructor(_TAG + "bool", Constructor._bool)
 
 
 def validated(validate: Callable[[Any], T], value: object) -> T:

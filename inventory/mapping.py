@@ -12,11 +12,12 @@ from ..core.findings import Finding, raise_on_errors
 from . import roles, values
 from .places import Place, capped, excerpt
 from .rows import COLUMNS, Row, duplicates, mac_findings
-from .table import Table, column_key, read_table
+from .table import ADDRESS, Table, column_key, read_table
 
 T = TypeVar("T")
 _REQUIRED = ("FUNCTIONAL_GROUP_NAME", "HOSTNAME", "ADMIN_IP")
 _BEFORE_1_6 = ("MAC", "IP")
+_UNREAD = ("PARENT_SERVICE_TAG", "BMC_MAC", "IB_NIC_NAME")  # they show where a separator was lost
 _GROUP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}")
 _NODE_DATA = re.compile(r"\d\.\d+\.\d+\.\d|x86_64|aarch64")
 
@@ -36,7 +37,7 @@ def read_mapping(path: Path) -> Mapping:
 
 def scan_mapping(path: Path) -> tuple[list[Row], list[Finding]]:
     """The rows that can be read, and what is wrong with the others. Rows are not compared here."""
-    table = read_table(path, [*COLUMNS.values(), *_BEFORE_1_6])
+    table = read_table(path, [*COLUMNS.values(), *_BEFORE_1_6, *_UNREAD])
     raise_on_errors(_header_findings(table))
     rows: list[Row] = []
     findings: list[Finding] = []
@@ -68,6 +69,14 @@ def _header_findings(table: Table) -> Iterator[Finding]:
     for column in COLUMNS.values():
         if header.count(column) > 1:
             yield at(column).finding(f"The column {column} appears twice.", "Keep one of the two.")
+    for written, column in table.mistyped_columns([*COLUMNS.values(), *_UNREAD]) if header else ():
+        if column not in _REQUIRED and (column not in _UNREAD or len(written) > len(column) + 4):
+            message = f"The column {excerpt(written)} is not read, and there is no {column}."
+            yield at(column).finding(message, f"Write {column} between separators, or choose another name.")
+    for number, line in enumerate(table.lines[: table.header_line - 1], 1):
+        if table.is_row(line):
+            message = f"This row stands above the header, which is on line {table.header_line}."
+            yield Place(None, str(table.path), number).finding(message, "Move the header to the top.")
 
 
 def _row(table: Table, line: int, cells: list[str], findings: list[Finding]) -> Row | None:
@@ -89,7 +98,10 @@ def _row(table: Table, line: int, cells: list[str], findings: list[Finding]) -> 
     address = read("ADMIN_IP", values.address)
     if name is None or hostname is None or address is None:
         return None
-    if any(cells[width:]):
+    if len(cells) != width and _shifted(cell, cells[width:]):
+        message = f"An address of this row is not in its own column.{uneven}"
+        findings.append(Place(None, file, line).finding(message, "Give each column one cell.", node=hostname))
+    elif any(cells[width:]):
         message = f"The row has {len(cells)} cells and the header {width}. The last ones are not read."
         place = Place(None, file, line, width + 1)
         findings.append(place.finding(message, "Remove them.", error=False, node=hostname))
@@ -102,6 +114,16 @@ def _row(table: Table, line: int, cells: list[str], findings: list[Finding]) -> 
         xname=cell.get("XNAME", ""),
         bmc_address=cell.get("BMC_IP", ""),
         written_mac=cell.get("ADMIN_MAC", ""),
+    )
+
+
+def _shifted(cell: dict[str, str], surplus: list[str]) -> bool:
+    """A lost separator or line end has moved an address, or has joined it to its neighbour."""
+    bmc = cell.get("BMC_IP", "")
+    if ADDRESS.search(bmc) and not ADDRESS.fullmatch(bmc):
+        return True
+    return bool(ADDRESS.search(cell.get("BMC_MAC", ""))) or (
+        sum(map(bool, surplus)) > 1 and any(map(ADDRESS.fullmatch, surplus))
     )
 
 

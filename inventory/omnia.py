@@ -1,7 +1,6 @@
 """Omnia's YAML files, read for the few settings that a site needs. Other keys are Omnia's own business."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..core import documents
+from ..core import documents, slips
 from ..core.documents import Document, Key
-from ..core.findings import Failure, Finding
+from ..core.findings import Failure, Finding, raise_on_errors
 from . import values
 from .places import Place, Placed
 from .site import Cluster, Network, reader_of
@@ -36,6 +35,9 @@ class Settings:
     def take(self, key: str, document: Document, at: Keys, parse: Callable[[Any], object]) -> None:
         """Omnia's templates write a setting that is not set as "" or []."""
         value, place = _dig(document.data, at), Place.at(document, *at)
+        if key not in self.overridden and (slipped := list(_slips(document, at))):
+            self.findings += [each for each in slipped if each not in self.findings]
+            self.unreadable.add(key)
         if value is None or value == [] or (isinstance(value, str) and not value.strip()):
             return
         try:
@@ -69,7 +71,7 @@ def read_omnia_config(path: Path, settings: Settings) -> None:
     settings.take("cluster.vip", document, (*at, "virtual_ip_address"), values.address)
     settings.take("cluster.pod_cidr", document, (*at, "k8s_pod_network_cidr"), values.network)
     settings.take("cluster.service_cidr", document, (*at, "k8s_service_addresses"), values.network)
-    settings.take("omnia.cni", document, (*at, "k8s_cni"), lambda value: str(value).strip().lower())
+    settings.take("omnia.cni", document, (*at, "k8s_cni"), lambda value: _text(value).lower())
     settings.take("omnia.pool", document, (*at, "pod_external_ip_range"), values.address_range)
 
 
@@ -82,7 +84,7 @@ def read_ha_config(path: Path, settings: Settings) -> None:
         message = f"This is not Omnia's high_availability_config.yml: it has no {_HA}."
         raise Failure(top.finding(message, "Check that it is the right file."))
     name, inline = settings.get("cluster.name"), settings.values.get("cluster.vip")
-    named = {at: str(_dig(document.data, (*at, "cluster_name")) or "") for at in _entries(document, _HA)}
+    named = {at: str(_get(document, *at, "cluster_name") or "") for at in _entries(document, _HA)}
     entries = [at for at, written in named.items() if not name or written.strip() in (name, "")]
     if len(entries) > 1:
         message = f"{len(entries)} entries of {_HA} could be the cluster's."
@@ -109,12 +111,12 @@ def read_network_spec(path: Path, settings: Settings, node: IPv4Address | None) 
     """
     document = _read(path)
     networks = [(*at, "admin_network") for at in _entries(document, "Networks")]
-    admin = next((at for at in networks if isinstance(_dig(document.data, at), dict)), None)
+    admin = next((at for at in networks if isinstance(_get(document, *at), dict)), None)
     if admin is None:
         message = "This is not Omnia's network_spec.yml: it has no admin_network under Networks."
         raise Failure(Place.at(document, "Networks").finding(message, "Check that it is the right file."))
     others = _entries(document, *admin, "additional_subnets")
-    subnet = next((at for at in others if _holds(_dig(document.data, at), node)), admin)
+    subnet = _subnet_of(node, document, others) or admin
     settings.take("network.prefix", document, (*subnet, "netmask_bits"), values.prefix)
     settings.take("network.gateway", document, (*subnet, "router"), values.address)
     settings.take("omnia.dhcp_range", document, (*subnet, "dynamic_range"), values.address_range)
@@ -127,9 +129,10 @@ def stated_mapping(folder: Path) -> Path | None:
     """The mapping file that the folder's own settings name."""
     for name in ("orchestrator_config.yml", "provision_config.yml"):
         if (folder / name).is_file():
-            with suppress(Failure):  # it may be encrypted, and the usual name then serves
-                if stated := _read(folder / name).data.get("pxe_mapping_file_path"):
-                    return folder / str(stated).strip()
+            document = documents.read_yaml(folder / name)
+            # It may be encrypted, and the usual name then serves.
+            if isinstance(document.data, dict) and (stated := _get(document, "pxe_mapping_file_path")):
+                return folder / str(stated).strip()
     return None
 
 
@@ -149,9 +152,32 @@ def _dig(data: Any, at: Keys) -> Any:
     return data
 
 
+def _get(document: Document, *at: Key) -> Any:
+    raise_on_errors(_slips(document, at))
+    return _dig(document.data, at)
+
+
+def _slips(document: Document, at: Keys) -> Iterator[Finding]:
+    """Unknown keys are let be, so a setting that is mistyped or out of line would pass for one not set."""
+    within, key = at[:-1], str(at[-1])
+    if not isinstance(entry := _dig(document.data, within), dict):
+        return
+    found = list(slips.bare_keys(entry, within))
+    if key not in entry:
+        found += slips.mistyped_keys(entry, within, [key])
+        outer = [within[:depth] for depth in range(len(within))]
+        inner = [(*within, name) for name in entry if within]
+        # The main network has the same keys as its additional subnets.
+        for place in (each for each in outer + inner if each[-1:] != ("admin_network",)):
+            if isinstance(other := _dig(document.data, place), dict) and key in other:
+                fix = f"Indent it like the other keys of {documents.dotted(within)}."
+                found.append(((*place, key), f"`{key}` is not read at this indentation.", fix))
+    yield from (document.finding(*slip) for slip in found)
+
+
 def _entries(document: Document, *at: Key) -> list[Keys]:
     """The keys of a list's entries. An entry written without its dash counts as a list of one."""
-    found = _dig(document.data, at)
+    found = _get(document, *at)
     if isinstance(found, dict):
         return [at]
     if found and not (isinstance(found, list) and all(isinstance(each, dict | None) for each in found)):
@@ -161,7 +187,7 @@ def _entries(document: Document, *at: Key) -> list[Keys]:
 
 
 def _is_deployed(document: Document, at: Keys) -> bool:
-    value = _dig(document.data, (*at, "deployment"))
+    value = _get(document, *at, "deployment")
     try:
         # Ansible reads YAML 1.1, in which `yes` and `on` are true.
         return TypeAdapter(bool).validate_python(str(value or False).strip())
@@ -169,19 +195,34 @@ def _is_deployed(document: Document, at: Keys) -> bool:
         raise Failure(Place.at(document, *at, "deployment").invalid(value, "write true or false")) from None
 
 
-def _holds(subnet: dict[str, object], node: IPv4Address | None) -> bool:
-    try:
-        block = IPv4Network(f"{subnet.get('subnet')}/{subnet.get('netmask_bits')}", strict=False)
-    except ValueError:
-        return False
-    return node is not None and node in block
+def _subnet_of(node: IPv4Address | None, document: Document, subnets: list[Keys]) -> Keys | None:
+    unreadable = []
+    for at in subnets if node else ():
+        start, bits = (str(_get(document, *at, key) or "").strip() for key in ("subnet", "netmask_bits"))
+        try:
+            if start and node in IPv4Network(f"{start}/{bits.removeprefix('/')}", strict=False):
+                return at
+        except ValueError:
+            reason = "give an IPv4 address as `subnet`, and its prefix length as `netmask_bits`"
+            unreadable.append(Place.at(document, *at, "subnet").invalid(f"{start}/{bits}", reason))
+    raise_on_errors(unreadable)  # one of them may be the node's
+    return None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool | list | dict):
+        raise ValueError("write one name")
+    return str(value).strip()
 
 
 def _name(value: object) -> object:
-    return reader_of(Cluster, "name")(str(value).strip())
+    return reader_of(Cluster, "name")(_text(value))
 
 
 def _ntp_servers(value: object) -> object:
-    entries = value if isinstance(value, list) else [value]
-    servers = [each.get("address") if isinstance(each, dict) else each for each in entries]
-    return reader_of(Network, "ntp")([server for server in servers if server])
+    servers = []
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, dict) and each and ("address" not in each or any(slips.bare_keys(each, ()))):
+            raise ValueError("write each server as `- {address: NAME, type: server}`")
+        servers.append(each.get("address") if isinstance(each, dict) else each)
+    return reader_of(Network, "ntp")([server for server in servers if server not in (None, "")])

@@ -65,9 +65,9 @@ def mac_findings(rows: Sequence[Row], needed: Callable[[Row], bool] = lambda _: 
     for row in rows:
         if row.mac is None and (needed(row) or row.written_mac is not None):
             findings.append(_bad_mac(row, needed(row)))
-        elif row.mac and needed(row) and (int(row.mac[:2], 16) & 1 or row.mac == "00:00:00:00:00:00"):
+        elif row.mac and (int(row.mac[:2], 16) & 1 or row.mac == "00:00:00:00:00:00"):
             reason = "a NIC's MAC address is not zero, and its first octet is even, as in 52:54:00:12:34:56"
-            findings.append(row.place("mac").invalid(row.mac, reason, node=row.hostname))
+            findings.append(row.place("mac").invalid(row.mac, reason, error=needed(row), node=row.hostname))
     for row, first in _repeats(rows, "mac"):
         findings.append(_repeated(row, first, "mac", error=needed(row) or needed(first)))
     return findings

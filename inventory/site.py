@@ -6,12 +6,12 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from ..core import spelling
 from ..core.documents import Model
 from ..core.telemetry import Push
-from .values import Address, Cidr, Hostname, Mac, OneOrMore, Prefix, SitePath, Words
+from .values import Address, Cidr, Hostname, Mac, OneOrMore, Prefix, SitePath, Words, server
 from .workloads import Addons, Images, Workers
 
 LabAdjustment = Literal["one-vcpu", "patience"]
@@ -37,7 +37,9 @@ class Network(Model):
     dhcp: bool = False
     gateway: Address | None = None
     dns: Words[Address] = Field(default_factory=list)
-    ntp: Words[Annotated[str, Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")]] = Field(default_factory=list)
+    ntp: Words[Annotated[str, Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$"), AfterValidator(server)]] = Field(
+        default_factory=list
+    )
 
 
 class Ssh(Model):

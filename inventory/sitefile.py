@@ -35,7 +35,9 @@ class SiteFile:
         return Place.at(self.document, *at) if self.exists else Place(dotted(at))
 
     def parse(self, model: type[M], *at: Key, only: Collection[str] | None = None) -> M:
-        data = {key: value for key, value in self.data.items() if only is None or key in only}
+        data = self.data.copy()  # it keeps the keys' lines
+        for key in [key for key in data if only is not None and key not in only]:
+            del data[key]
         try:
             return replace(self.document, data=data).parse(model, *at)
         except Failure as failure:
@@ -83,9 +85,7 @@ class SiteFile:
             return replace(finding, message=f"{flag}: {finding.message}", file=None, line=None, column=None)
         if not self.exists:
             return replace(finding, file=None, line=None, column=None)
-        # `parse` works on a copy, which has lost its top-level keys' lines.
-        place = Place.at(self.document, *_keys(finding.field or ""))
-        return replace(finding, line=place.line, column=place.column)
+        return finding
 
 
 def read_site_file(
@@ -116,8 +116,3 @@ def put(data: dict[str, Any], key: str, value: object, *, over: bool = True) -> 
         data[section] = {}
     if isinstance(data[section], dict):
         put(data[section], rest, value, over=over)
-
-
-def _keys(field: str) -> list[Key]:
-    parts = field.replace("[", ".").replace("]", "").split(".")
-    return [int(part) if part.isdecimal() else part for part in parts]

@@ -4,10 +4,12 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import compress, zip_longest
 from pathlib import Path
 
 from ..core.findings import Failure, Finding
-from ..core.text import MIB, read_text
+from ..core.slips import resembles
+from ..core.text import MIB, read_text, refuse_garbled
 from .places import Place
 
 MAX_ROWS = 200_000
@@ -17,6 +19,7 @@ HEADER_WITHIN = 100  # lines that hold something
 _DELIMITERS = ",;\t|"
 _FILLED = re.compile(r"[^\s,;|\"]")
 _COMMENT = re.compile(r"\s*\"?#")
+ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 # How spreadsheets keep a cell as text, and quotes that were typed or pasted.
 _WRAPPED = re.compile("=?\"(.*)\"|'(.*?)'?|[\u201c\u2018](.*)[\u201d\u2019]")
@@ -38,18 +41,54 @@ class Table:
         try:
             for cells in reader:
                 end = self.header_line + reader.line_num
-                if end > start and any(self._swallowed_a_row(cell) for cell in cells):
+                if '"' in self.lines[start - 1] and self._swallowed(cells, self.lines[start - 1 : end]):
                     raise csv.Error
+                if not self.lines[start - 1].isascii():
+                    refuse_garbled(" ".join(compress(cells, self.header)), self.path, start)
                 if any(tidied := [tidy(cell) for cell in cells]):
                     yield start, tidied
                 start = end + 1
         except csv.Error:
-            place = Place(None, str(self.path), start)
-            message = "A quotation mark is not closed, so the next rows would be lost."
-            raise Failure(place.finding(message, "Close it or remove it.")) from None
+            end = min(self.header_line + reader.line_num, len(self.lines) - (not self.lines[-1]))
+            lost = f"from line {start} runs on to line {end}" if end > start else "runs on over other cells"
+            message = f"A quotation mark {lost}, so what lies between would be lost."
+            fix = "Close it in its own cell, or remove it. Write the value in place of a ditto mark."
+            raise Failure(Place(None, str(self.path), start).finding(message, fix)) from None
 
-    def _swallowed_a_row(self, cell: str) -> bool:
-        return any(line.count(self.delimiter) >= 3 for line in cell.split("\n")[1:])
+    def is_row(self, line: str) -> bool:
+        """Whatever its quotes say, it has an address where the header has one."""
+        cells = zip(self.header, line.split(self.delimiter), strict=False)
+        found = (name.endswith("IP") and ADDRESS.fullmatch(tidy(cell).strip('"')) for name, cell in cells)
+        return any(found) and not _COMMENT.match(line)
+
+    def mistyped_columns(self, columns: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each heading that is not read, with the absent column that it probably stands for."""
+        line = self.lines[self.header_line - 1]
+        cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+        absent = {column_key(name): name for name in columns if name not in self.header}
+        for cell in (cell for cell, name in zip(cells, self.header, strict=True) if not name):
+            key = column_key(cell)
+            for wanted, name in absent.items():
+                joined = key.startswith(wanted) and key.removeprefix(wanted) in absent
+                # NAME and CNAME are words of their own.
+                if joined or (resembles(key, wanted) and not re.fullmatch(".?NAME", key)):
+                    yield cell.strip(), name
+
+    def _swallowed(self, cells: list[str], lines: list[str]) -> bool:
+        """Only a column that we do not read may hold a note of several lines."""
+        short = len(cells) < len(self.header)
+        for name, cell in zip_longest(self.header, cells, fillvalue=""):
+            if name and "\n" in cell.strip():
+                return True
+            if (
+                short
+                and self.delimiter in cell
+                and ('"' in cell or cell.endswith("\n") or ADDRESS.search(cell))
+            ):
+                return True
+            if any(line.count(self.delimiter) >= 3 for line in cell.split("\n")[1:]):
+                return True
+        return len(lines) > 1 and sum(map(self.is_row, lines)) > 1
 
 
 def tidy(cell: str) -> str:

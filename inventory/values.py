@@ -1,7 +1,8 @@
 """The kinds of value in users' files, each read in the spellings that people use."""
 
 import re
-from ipaddress import IPv4Address, IPv4Network
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -12,6 +13,7 @@ MAC_FORM = "a MAC address has twelve hex digits, as in 52:54:00:12:34:56"
 _MAC_OCTETS = re.compile(r"[0-9a-f]{1,2}(?:[:. -][0-9a-f]{1,2}){5}")
 _MAC_GROUPS = re.compile(r"(?:[0-9a-f]{4}[:. -]){2}[0-9a-f]{4}|[0-9a-f]{6}[:-]?[0-9a-f]{6}")
 _LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+_NO_NAME = re.compile(r"true|false|yes|no|on|off|none|null|0x[0-9a-f]+|[0-9.]+e-?[0-9]+", re.IGNORECASE)
 
 
 def mac(text: str) -> str:
@@ -47,6 +49,18 @@ def _address_hint(text: str) -> str:
     if "/" in text:
         return ", with no prefix length"
     return ", with no leading zeros, which some programs read as octal" if re.search(r"\b0\d", text) else ""
+
+
+def server(text: str) -> str:
+    """An IP address or a DNS name; not a number, a date or a word for "none"."""
+    with suppress(ValueError):
+        ip_address(text)
+        return text
+    labels = text.lower().removesuffix(".").split(".")
+    named = len(text) <= 253 and all(map(_LABEL.fullmatch, labels)) and re.search("[a-z]", labels[-1])
+    if not named or not text.isascii() or _NO_NAME.fullmatch(text):
+        raise ValueError("a server is an IP address or a DNS name, with no port; for none, leave it out")
+    return text
 
 
 def network(value: object) -> IPv4Network:
@@ -106,7 +120,12 @@ def _listed(value: object) -> object:
 
 def _split(value: object) -> object:
     items = value if isinstance(value, list | tuple) else [value]
-    return [part for item in items for part in str(item).replace(",", " ").split()]
+    # What is not text is left for the item's own type to refuse.
+    return [
+        part
+        for item in items
+        for part in (str(item).replace(",", " ").split() if isinstance(item, str | IPv4Address) else [item])
+    ]
 
 
 Mac = Annotated[str, AfterValidator(mac)]

@@ -2,14 +2,21 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, StringConstraints
+from pydantic import AfterValidator, Field, PositiveInt, StringConstraints
 
 from ..core.documents import Model
+
+
+def _one_word(text: str) -> str:
+    if len(text.split()) > 1:
+        raise ValueError("write one word, and a comma between two")
+    return text
+
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")]
 # Facts are in lower case, so a profile that said Q35 would refuse every VM.
-Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True), AfterValidator(_one_word)]
 Choices = Annotated[list[Word], Field(min_length=1)]
 
 
@@ -40,7 +47,7 @@ class Datasource(Model):
 
 class GuestAgent(Model):
     required: bool
-    blocked_commands: list[str]
+    blocked_commands: list[Annotated[str, AfterValidator(_one_word)]]
 
 
 class Profile(Model):

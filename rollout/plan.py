@@ -77,6 +77,7 @@ def make_plan(settings: Settings, manifest: Manifest | None = None) -> Plan:
         joined = planned if settings.openchami else booted
         needed = mac_findings(mapping.rows, needed=lambda row: row.hostname in joined)
         findings += [each for each in needed if each.severity is Severity.ERROR]
+    findings += _idle_checks(settings, mapping.rows)
     warnings = raise_on_errors(capped([*found.findings, *findings, *mapping.warnings]))
     units = {
         name: [_member(row, found.domains.get(row.hostname), entries.get(row.hostname)) for row in rows]
@@ -163,6 +164,18 @@ def _entries(
         message = f"The manifest names {name}, which is not in {path}."
         findings.append(Finding(Stage.INPUT, message, "Check the spelling in both.", Severity.WARNING))
     return {row.hostname: found for row in compute if (found := entry(row))}, findings
+
+
+def _idle_checks(settings: Settings, rows: Sequence[Row]) -> Iterator[Finding]:
+    """One settings file may serve several mappings, so this is no error."""
+    present = {row.functional_group for row in rows}
+    for name in settings.compute.groups:
+        if name not in present:
+            message = (
+                f"compute.groups names {name}, which is not in {settings.mapping}: its checks never run."
+            )
+            fix = "Spell it as FUNCTIONAL_GROUP_NAME does, in the same case."
+            yield Finding(Stage.INPUT, message, fix, Severity.WARNING, field=f"compute.groups.{name}")
 
 
 def _consents(units: Units, compute_nodes: int, max_unavailable: str) -> Iterator[Consent]:

@@ -12,7 +12,9 @@ from .values import Label, Seconds, Service, Several, shaped
 
 Address = Annotated[str, shaped(r"[A-Za-z0-9][\w.-]{0,252}", "give a hostname or an IPv4 address")]
 Endpoint = Annotated[str, shaped(r"[\w.-]+:[0-9]{1,5}", "write host:port")]
-RemotePath = Annotated[str, shaped(r"/.*", "a path on a host starts with /")]
+RemotePath = Annotated[
+    str, shaped(r"/(?!.*\s/).*", "a path on a host starts with /, and commas part several")
+]
 Account = Annotated[str, shaped(r"[a-z_][a-z0-9_.-]{0,31}", "give a login name, in lower case")]
 Share = Annotated[
     str, Field(coerce_numbers_to_str=True), shaped(r"[0-9]{1,9}|(100|[0-9]{1,2}) ?%", "write 64 or 25%")

@@ -24,6 +24,8 @@ class UnitEntry(Model):
     @model_validator(mode="before")
     @classmethod
     def _from_ranges(cls, value: object) -> object:
+        if value is None:  # `SU1:` alone names the rows with that GROUP_NAME
+            return {}
         return {"nodes": value} if isinstance(value, str | list) else value
 
 
@@ -130,18 +132,18 @@ class Topology:
             *((("order", index), name, units) for index, name in enumerate(file.order)),
             *((("overrides", key, "unit"), each.unit, units) for key, each in file.overrides.items()),
         ]
+        domains = set(file.domains)
         for section, entries in (("units", file.units), ("overrides", file.overrides)):
-            uses += [
-                ((section, key, "domain"), each.domain, set(file.domains)) for key, each in entries.items()
-            ]
+            uses += [((section, key, "domain"), each.domain, domains) for key, each in entries.items()]
         for at, name, known in uses:
             if name and name not in known:
                 noun = "domain" if at[-1] == "domain" else "SU"
                 yield self._at(*at).finding(
                     f"There is no {noun} named {name}.", "Correct the name, or define it."
                 )
+        first: dict[str, int] = {}
         for index, name in enumerate(file.order):
-            if file.order.index(name) != index:
+            if first.setdefault(name, index) != index:
                 yield self._at("order", index).finding(f"{name} is in the order twice.", "Keep one.")
 
     def _crossings(self, found: Membership) -> Iterator[Finding]:

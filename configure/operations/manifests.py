@@ -10,12 +10,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from ...core import slips, yaml_syntax
 from ...core.findings import Failure, Finding, Stage
-from ...core.text import MIB, read_text
-from ...core.yaml_syntax import syntax_error
+from ...core.spelling import is_bare
+from ...core.text import MIB, read_unicode
 from ...inventory.site import Site
 from ..kube import CONTROL_PLANE
 from .references import Reference
@@ -72,15 +72,15 @@ def of_site(site: Site) -> list[Addon]:
 
 
 def read(path: Path) -> Addon:
-    return _parse(path, read_text(path, limit=LIMIT))
+    return _parse(path, read_unicode(path, limit=LIMIT))
 
 
 @lru_cache(maxsize=256)  # a run asks several times, and a large file takes seconds
 def _parse(path: Path, text: str) -> Addon:
-    try:
-        documents = [each for each in YAML(typ="safe").compose_all(text) if not each.tag.endswith(":null")]
-    except (YAMLError, RecursionError) as error:
-        raise Failure(syntax_error(path, text, error, Stage.INPUT)) from None
+    with yaml_syntax.reading(path, text, Stage.INPUT):
+        composed = YAML(typ="safe", pure=True).compose_all(text)
+        documents = [each for each in composed if not each.tag.endswith(":null")]
+    _refuse_slips(path, documents)
     objects = [
         item
         for each in documents
@@ -99,8 +99,41 @@ def _parse(path: Path, text: str) -> Addon:
     )
 
 
+def _refuse_slips(path: Path, nodes: list[Node]) -> None:
+    """kubectl drops these without a word: a key with no value, and the first of two that are alike."""
+    waiting, seen = nodes[::-1], set()
+    while waiting:
+        if id(node := waiting.pop()) in seen or isinstance(node, ScalarNode):
+            continue
+        seen.add(id(node))
+        if isinstance(node, SequenceNode):
+            waiting += node.value[::-1]
+            continue
+        first: dict[str, Node] = {}
+        for key, value in node.value:
+            if is_bare(node, key, value):
+                raise _fault(path, key, *slips.bare_key(key.value))
+            name = key.value if isinstance(key, ScalarNode) else "<<"
+            if name != "<<" and first.setdefault(name, value).value != value.value:
+                fix = "Keep one of the two, or put back the `- ` or `---` between them."
+                raise _fault(path, key, f"`{name}` is set twice.", fix)
+        waiting += [value for _, value in node.value[::-1]]
+
+
+def _refuse_mistyped(path: Path, node: Node | None, *known: str) -> None:
+    """The cluster would refuse it too, but only after our checks had passed over what it holds."""
+    entries = node.value if isinstance(node, MappingNode) else []
+    keys = {key.value: key for key, _ in entries if isinstance(key, ScalarNode)}
+    for (key,), message, fix in slips.mistyped_keys(keys, (), known):
+        raise _fault(path, keys[key], message, fix)
+
+
 def _workload(path: Path, item: Node) -> Workload:
     pod = _at(item, *_POD_SPEC[_text(item, "kind")])
+    _refuse_mistyped(path, _at(item, "metadata"), "namespace")
+    _refuse_mistyped(path, pod, "containers", "initContainers", "tolerations", "nodeName")
+    for each in _items(pod, "tolerations"):
+        _refuse_mistyped(path, each, "key", "operator", "effect")
     tolerant = any(
         _text(each, "effect") in ("", "NoSchedule")
         and _text(each, "key") in (CONTROL_PLANE, *([""] if _text(each, "operator") == "Exists" else []))
@@ -118,6 +151,7 @@ def _workload(path: Path, item: Node) -> Workload:
 
 def _images(path: Path, pod: Node | None) -> Iterator[Image]:
     for container in (*_items(pod, "initContainers"), *_items(pod, "containers")):
+        _refuse_mistyped(path, container, "imagePullPolicy")
         place = _at(container, "image") or container
         try:
             reference = Reference.parse(_text(container, "image"))
