@@ -13,7 +13,7 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "c
 _ASCII_PAIR = re.compile("[\x01-\x7f]{2}")
 # UTF-8's sequences for letters and signs, as Windows-1252 shows them.
 _TAIL = f"[{bytes(range(0x80, 0xC0)).decode('cp1252', 'ignore')}]"
-_GARBLED = re.compile(f"[\xc2-\xc5\xce-\xd1]{_TAIL}|[\xe2-\xef]{_TAIL}{{2}}|\xf0{_TAIL}{{3}}")
+_GARBLED = re.compile(f"[\xc2-\xc5\xce-\xd1]{_TAIL}|[\xe2-\xef](?!\xa0\xbb){_TAIL}{{2}}|\xf0{_TAIL}{{3}}")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -38,7 +38,8 @@ def read_text(path: Path, *, limit: int = MIB, stage: Stage = Stage.INPUT) -> st
     data = read_bytes(path, limit=limit, stage=stage)
     # Its scores are for prose, which settings are not: so no threshold, and what is valid UTF-8 is UTF-8.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return _tidied(path, map(str, sorted(matches, key=lambda match: match.encoding != "utf_8")), stage)
+    ranked = sorted(matches, key=lambda match: match.encoding != "utf_8")
+    return _tidied(path, (str(each) for match in ranked for each in (match, *match.submatch)), stage)
 
 
 def read_unicode(path: Path, *, limit: int = MIB, stage: Stage = Stage.INPUT) -> str:

@@ -109,9 +109,14 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL character")
     try:
-        return (folder / path.expanduser()).absolute()
+        whole = (folder / path.expanduser()).absolute()
     except RuntimeError:
         raise ValueError(f"there is no home folder for {path.parts[0]}") from None
+    parts = str(path).replace(",", " ").split()
+    with suppress(OSError, RuntimeError):  # whoever opens it says what is wrong
+        if parts[1:] and not whole.exists() and all((folder / Path(p).expanduser()).exists() for p in parts):
+            raise ValueError(f"this reads as one path, but names {len(parts)}; write several as [a, b]")
+    return whole
 
 
 def _listed(value: object) -> object:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, HttpUrl
+from pydantic import BeforeValidator, Field, HttpUrl
 
 from ..core.documents import Model
 from ..core.telemetry import Push
@@ -47,8 +47,11 @@ class Health(Model):
     checks: OneOrMore[str] = Field(default_factory=list)  # shell commands
 
 
+_MoreChecks = Annotated[Health, BeforeValidator(lambda value: {} if value is None else value)]
+
+
 class Compute(Health):
-    groups: dict[str, Health] = Field(default_factory=dict)  # more checks, by functional group
+    groups: dict[str, _MoreChecks] = Field(default_factory=dict)  # by functional group
     readiness: OneOrMore[str] = Field(default_factory=list)  # shell commands, run here at each gate
     max_unavailable: Share = "50%"
     failure_budget: Annotated[int, Field(ge=0)] = 0

@@ -1,5 +1,6 @@
 """The release policy, and its judgement of each component's licence."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
@@ -31,6 +32,14 @@ def load(path: Path | None) -> Policy:
         document.finding(("licences", "declare", purl), f"{text!r} is not a licence expression.", fix)
         for purl, text in policy.licences.declare.items()
         if _parse(text) is None
+    )
+    raise_on_errors(
+        document.finding(
+            ("licences", key, index), f"{name!r} is not one licence.", "Put commas between names."
+        )
+        for key in ("allow", "deny")
+        for index, name in enumerate(getattr(policy.licences, key))
+        if re.search(r"[\s,]", name)
     )
     return policy
 

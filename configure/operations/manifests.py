@@ -79,7 +79,7 @@ def read(path: Path) -> Addon:
 def _parse(path: Path, text: str) -> Addon:
     with yaml_syntax.reading(path, text, Stage.INPUT):
         composed = YAML(typ="safe", pure=True).compose_all(text)
-        documents = [each for each in composed if not each.tag.endswith(":null")]
+        documents = [each for each in composed if not _is_null(each)]
     _refuse_slips(path, documents)
     objects = [
         item
@@ -128,8 +128,27 @@ def _refuse_mistyped(path: Path, node: Node | None, *known: str) -> None:
         raise _fault(path, keys[key], message, fix)
 
 
+def _pod(path: Path, item: Node) -> Node | None:
+    """None if it is left out, as in a manifest that changes one field of a workload."""
+    node: Node | None = item
+    for key in _POD_SPEC[_text(item, "kind")]:
+        _refuse_mistyped(path, node, key)
+        if stray := _at(node, "containers"):
+            raise _fault(path, stray, "`containers` is outside the pod's `spec`.", "Check its indentation.")
+        if (node := _at(node, key)) and not isinstance(node, MappingNode):
+            raise _fault(path, node, f"`{key}` must hold keys and values.", "Indent what belongs under it.")
+    for key in ("containers", "initContainers", "tolerations"):
+        if (items := _at(node, key)) and not isinstance(items, SequenceNode) and not _is_null(items):
+            raise _fault(path, items, f"`{key}` must be a list.", "Write a `- ` before each item.")
+    return node
+
+
+def _is_null(node: Node) -> bool:
+    return str(node.tag).endswith(":null")
+
+
 def _workload(path: Path, item: Node) -> Workload:
-    pod = _at(item, *_POD_SPEC[_text(item, "kind")])
+    pod = _pod(path, item)
     _refuse_mistyped(path, _at(item, "metadata"), "namespace")
     _refuse_mistyped(path, pod, "containers", "initContainers", "tolerations", "nodeName")
     for each in _items(pod, "tolerations"):
@@ -179,7 +198,7 @@ def _entry(node: Node | None, key: str, seen: set[int]) -> Node | None:
 
 def _text(node: Node | None, *keys: str) -> str:
     found = _at(node, *keys)
-    return str(found.value) if isinstance(found, ScalarNode) and not str(found.tag).endswith(":null") else ""
+    return str(found.value) if isinstance(found, ScalarNode) and not _is_null(found) else ""
 
 
 def _items(node: Node | None, key: str) -> list[Node]:

@@ -13,6 +13,13 @@ SHOWN_FACTS = (
     *("cpu_model", "vcpus", "memory_mib", "guest_agent"),
 )
 
+# Settings that fit the profile, and yet can cost a control plane its node or its data.
+_RISKS = {
+    "boot": "The network is before the disk in the boot order: Omnia's boot service may provision the VM.",
+    "balloon": "The balloon may hold the VM below its memory, and the kubelet counts on all of it.",
+    "cache": "The cache mode `unsafe` ignores flushes, so a crash of the host can corrupt etcd.",
+}
+
 
 @dataclass
 class Definition:
@@ -34,6 +41,9 @@ class Definition:
     def warn(self, field: str, message: str, fix: str, line: int | None) -> None:
         where: dict[str, Any] = {"node": self.name, "field": field, "file": str(self.path), "line": line}
         self.remarks.append(Finding(Stage.PROFILE, message, fix, Severity.WARNING, **where))
+
+    def risk(self, field: str, fix: str, line: int | None) -> None:
+        self.warn(field, _RISKS[field], fix, line)
 
     def number(self, field: str, text: str, line: int | None) -> int:
         """A whole number. One that is not is recorded, for `done` to report."""

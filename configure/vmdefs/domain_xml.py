@@ -23,7 +23,7 @@ def read_domain(path: Path, text: str) -> Definition:
         what = "has no <os>" if domain is not None else f"starts with <{root.tag[:40]}>"
         raise not_a_definition(path, f"This XML is not a libvirt domain: it {what}.", line_of(root))
     found = Definition(path, "libvirt", _text(domain, "name") or None)
-    for read in (_machine, _firmware, _cpu, _sizes, _boot_disk, _devices):
+    for read in (_machine, _firmware, _cpu, _sizes, _boot_disk, _devices, _network_boot, _balloon, _cache):
         read(domain, found)
     arguments = domain.findall(f"{_QEMU}commandline/{_QEMU}arg")
     qemu_args.apply(found, [each.get("value", "") for each in arguments], line_of(*arguments[:1]))
@@ -128,16 +128,12 @@ def _unit(element: Element, found: Definition) -> int:
 
 
 def _boot_disk(domain: Element, found: Definition) -> None:
-    disks = [each for each in domain.findall("devices/disk") if each.get("device", "disk") in ("disk", "lun")]
-    ordered = [
-        (found.number("boot order", order, line_of(each)), each)
-        for each in (*disks, *domain.findall("devices/hostdev"))
-        if (order := _attribute(each, "boot", "order"))
-    ]
+    disks = _hard_disks(domain)
+    ordered = _in_boot_order([*disks, *domain.findall("devices/hostdev")], found)
     # With no order of their own, libvirt takes the first bus that appears, and its disks by name.
     on_first_bus = [each for each in disks if _bus(each) == _bus(disks[0])]
     by_name = sorted(on_first_bus, key=lambda each: (len(name := _attribute(each, "target", "dev")), name))
-    disk = min(ordered, key=lambda pair: pair[0])[1] if ordered else next(iter(by_name), None)
+    disk = next(iter(ordered or by_name), None)
     if disk is None:
         found.state("disk_controller", "none", line_of(domain.find("devices")))
         return
@@ -146,6 +142,16 @@ def _boot_disk(domain: Element, found: Definition) -> None:
     if not ordered and domain.find("devices/*/boot") is not None:
         message = "Other devices have a boot order, and no hard disk has."
         found.warn("boot", message, "Give the boot disk <boot order='1'/>.", line_of(disk))
+
+
+def _hard_disks(domain: Element) -> list[Element]:
+    return [each for each in domain.findall("devices/disk") if each.get("device", "disk") in ("disk", "lun")]
+
+
+def _in_boot_order(devices: list[Element], found: Definition) -> list[Element]:
+    """Those that have one."""
+    orders = {each: order for each in devices if (order := _attribute(each, "boot", "order"))}
+    return sorted(orders, key=lambda each: found.number("boot order", orders[each], line_of(each)))
 
 
 def _bus(disk: Element) -> str:
@@ -182,3 +188,27 @@ def _nic_model(interface: Element, arch: str) -> str:
     if not model and arch in ("x86_64", "i686") and interface.get("type") not in ("vdpa", "vhostuser"):
         return "rtl8139"
     return "virtio" if not model or model.startswith("virtio") else model
+
+
+def _network_boot(domain: Element, found: Definition) -> None:
+    ordered = _in_boot_order([*_hard_disks(domain), *domain.findall("devices/interface")], found)
+    kinds = [each for each in domain.findall("os/boot") if each.get("dev") in ("hd", "network")]
+    if ordered and ordered[0].tag == "interface":
+        found.risk("boot", "Remove <boot> from the <interface>.", line_of(ordered[0].find("boot")))
+    elif kinds and kinds[0].get("dev") == "network":
+        found.risk("boot", "Write <boot dev='hd'/> in its place.", line_of(kinds[0]))
+
+
+def _balloon(domain: Element, found: Definition) -> None:
+    current = domain.find("currentMemory")
+    if current is None or _attribute(domain, "devices/memballoon", "model") == "none":
+        return
+    size = found.number("balloon", current.text or "0", line_of(current)) * _unit(current, found)
+    if 0 < size >> 20 < found.values["memory_mib"]:
+        found.risk("balloon", "Make <currentMemory> equal to <memory>.", line_of(current))
+
+
+def _cache(domain: Element, found: Definition) -> None:
+    for disk in _hard_disks(domain):
+        if _attribute(disk, "driver", "cache") == "unsafe":
+            found.risk("cache", "Give the disk's <driver> cache='none'.", line_of(disk.find("driver")))

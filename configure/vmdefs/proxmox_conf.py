@@ -46,7 +46,7 @@ def read_config(path: Path, text: str) -> Definition:
         why = "This is neither a libvirt domain nor a Proxmox VE config."
         raise not_a_definition(path, why, next(iter(config.unread), None))
     found = Definition(path, "proxmox", config.values.get("name"))
-    for read in (_machine, _cpu, _sizes, _boot_disk, _devices, _remarks):
+    for read in (_machine, _cpu, _sizes, _boot_disk, _devices, _risks, _remarks):
         read(config, found)
     try:
         qemu_args.apply(found, shlex.split(config.values.get("args", "")), config.line("args"))
@@ -156,6 +156,22 @@ def _devices(config: _Config, found: Definition) -> None:
 def _nic_model(nic: dict[str, str]) -> str:
     """Usually the model is the name of the property that holds the MAC."""
     return nic.get("model") or next((name for name in nic if _NIC_MODEL.fullmatch(name)), "unknown")
+
+
+def _risks(config: _Config, found: Definition) -> None:
+    boot, disk = config.properties("boot", "legacy"), found.boot_disk or ""
+    # The older form is letters: c for the disk, n for the network.
+    letters = [{"c": disk, "n": "net0"}.get(letter, "") for letter in boot.get("legacy", "")]
+    order = re.split("[; ]", boot["order"]) if "order" in boot else letters
+    earlier = order[: order.index(disk)] if disk in order else letters  # `_boot_disk` warns of the rest
+    if disk and any(key.startswith("net") and key in config.values for key in earlier):
+        found.risk("boot", f"Set `boot: order={disk}`.", config.line("boot"))
+    least = found.number("balloon", config.values.get("balloon", "0"), config.line("balloon"))
+    if 0 < least < found.values["memory_mib"]:
+        found.risk("balloon", "Set `balloon: 0`.", config.line("balloon"))
+    for key in filter(_DRIVE.fullmatch, config.values):
+        if _is_hard_disk(drive := config.properties(key, "file")) and drive.get("cache") == "unsafe":
+            found.risk("cache", f"Give {key} `cache=none`.", config.line(key))
 
 
 def _remarks(config: _Config, found: Definition) -> None:

@@ -207,6 +207,45 @@ def test_what_cannot_be_judged_does_not_pass_silently(save, old, new, field):
     assert (ran.code, [each["field"] for each in ran.json["findings"]]) == (0, [field])
 
 
+MEMORY = "<currentMemory unit='MiB'>{}</currentMemory><vcpu>"
+BOOTS = "<boot order='{}'/>"
+
+
+def ordered(of_disk, of_nic):
+    text = DOMAIN.replace(DISK, disk("vda", more=BOOTS.format(of_disk)))
+    return text.replace("</interface>", f"{BOOTS.format(of_nic)}</interface>")
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        (CONFIG.replace("sata0;scsi0", "sata0;net0;scsi0"), [("boot", 3)]),
+        (CONFIG.replace("order=sata0;scsi0", "ncd"), [("boot", 3)]),
+        (CONFIG.replace("order=sata0;scsi0", "cdn"), []),
+        (CONFIG.replace("sata0;scsi0", "scsi0;net0"), []),
+        (CONFIG.replace("name: kcp1", "balloon: 512"), [("balloon", 9)]),
+        (CONFIG.replace("name: kcp1", "balloon: 0"), []),
+        (CONFIG.replace("name: kcp1", "balloon: 4096"), []),
+        (CONFIG.replace("size=20G", "size=20G,cache=unsafe"), [("cache", 12)]),
+        (CONFIG.replace("size=20G", "size=20G,cache=writeback"), []),
+        (CONFIG.replace("media=cdrom", "media=cdrom,cache=unsafe"), []),
+        (ordered(10, 2), [("boot", 12)]),
+        (ordered(2, 10), []),
+        (DOMAIN.replace("</os>", "<boot dev='network'/><boot dev='hd'/></os>"), [("boot", 7)]),
+        (DOMAIN.replace("</os>", "<boot dev='hd'/><boot dev='network'/></os>"), []),
+        (DOMAIN.replace("<vcpu>", MEMORY.format(512)), [("balloon", 4)]),
+        (DOMAIN.replace("<vcpu>", MEMORY.format(4096)), []),
+        (DOMAIN.replace(DISK, disk("vda", more="<driver cache='unsafe'/>")), [("cache", 11)]),
+        (DOMAIN.replace(DISK, disk("vda", more="<driver cache='none'/>")), []),
+    ],
+    ids=range(18),
+)
+def test_a_setting_that_fits_but_endangers_the_node_is_a_warning(save, bundled, text, warned):
+    findings = judge(vmdefs.read(save(text)), *bundled)
+    assert [(each.field, each.line) for each in findings] == warned
+    assert all(each.severity == "warning" for each in findings)
+
+
 def test_a_profile_file_replaces_the_bundled_one(save):
     text = catalog.profile_files()[-1].read_text()
     stricter = check(save(CONFIG), "--profile", save(text.replace("cx16", "avx2"), "profile.yml"))
