@@ -76,15 +76,13 @@ class Table:
 
     def _swallowed(self, cells: list[str], lines: list[str]) -> bool:
         """Only a column that we do not read may hold a note of several lines."""
-        short = len(cells) < len(self.header)
+        short, ends = len(cells) < len(self.header), (self.delimiter, "\n")
         for name, cell in zip_longest(self.header, cells, fillvalue=""):
             if name and "\n" in cell.strip():
                 return True
-            if (
-                short
-                and self.delimiter in cell
-                and ('"' in cell or cell.endswith("\n") or ADDRESS.search(cell))
-            ):
+            # A note may hold a separator too, but only between words.
+            odd = '"' in cell or cell.startswith(ends) or cell.endswith(ends) or ADDRESS.search(cell)
+            if short and self.delimiter in cell and odd:
                 return True
             if any(line.count(self.delimiter) >= 3 for line in cell.split("\n")[1:]):
                 return True

@@ -89,6 +89,7 @@ def _parse(path: Path, text: str) -> Addon:
     if not objects:
         raise _fault(path, None, "It holds no Kubernetes object.", "Check that it is the right file.")
     for each in objects:
+        _refuse_mistyped_kind(path, each)
         for keys in (("apiVersion",), ("kind",), ("metadata", "name")):
             if not _text(each, *keys):
                 fix = "Give plain Kubernetes objects; render a chart or a kustomization first."
@@ -106,7 +107,7 @@ def _refuse_slips(path: Path, nodes: list[Node]) -> None:
         if id(node := waiting.pop()) in seen or isinstance(node, ScalarNode):
             continue
         seen.add(id(node))
-        if isinstance(node, SequenceNode):
+        if not isinstance(node, MappingNode):
             waiting += node.value[::-1]
             continue
         first: dict[str, Node] = {}
@@ -126,6 +127,13 @@ def _refuse_mistyped(path: Path, node: Node | None, *known: str) -> None:
     keys = {key.value: key for key, _ in entries if isinstance(key, ScalarNode)}
     for (key,), message, fix in slips.mistyped_keys(keys, (), known):
         raise _fault(path, keys[key], message, fix)
+
+
+def _refuse_mistyped_kind(path: Path, item: Node) -> None:
+    kind = _text(item, "kind")
+    if _text(item, "apiVersion") in _BUILT_IN and kind not in _POD_SPEC:
+        for meant in (each for each in _POD_SPEC if slips.resembles(kind, each)):
+            raise _fault(path, _at(item, "kind"), f"`{kind}` is no kind; `{meant}` is.", f"Write {meant}.")
 
 
 def _pod(path: Path, item: Node) -> Node | None:

@@ -177,6 +177,9 @@ def _risks(config: _Config, found: Definition) -> None:
 def _remarks(config: _Config, found: Definition) -> None:
     for line in config.unread[:5]:
         found.warn("config", "The line is not `key: value`, so Proxmox skips it.", "Mend or remove it.", line)
+    if (bios := config.values.get("bios", "seabios")) not in ("ovmf", "seabios"):
+        message = f"bios is {bios[:40]!r}, which is not one of Proxmox's values. It is read as seabios."
+        found.warn("config", message, "Write `ovmf` or `seabios`, alone.", config.line("bios"))
     if pending := [key for key in config.pending if _JUDGED.fullmatch(key)]:
         message = f"Pending changes to {', '.join(pending)} are not judged: they apply at the next cold boot."
         found.warn("pending", message, "Check the config again after that.", config.pending[pending[0]])

@@ -77,7 +77,7 @@ def omnia_file(name):
 
 def rows_with_macs(path):
     rows = read_mapping(path).rows
-    raise_on_errors(mac_findings(rows))
+    raise_on_errors(mac_findings(rows, needed=lambda _: True))
     return rows
 
 

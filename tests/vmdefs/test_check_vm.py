@@ -246,6 +246,14 @@ def test_a_setting_that_fits_but_endangers_the_node_is_a_warning(save, bundled, 
     assert all(each.severity == "warning" for each in findings)
 
 
+def test_a_mistyped_firmware_is_named_as_the_cause(save):
+    ran = check(save(CONFIG.replace("bios: ovmf", "bios: OVMF")))
+    assert [(each["field"], each["line"]) for each in ran.json["findings"]] == [
+        ("firmware", 2),
+        ("config", 2),
+    ]
+
+
 def test_a_profile_file_replaces_the_bundled_one(save):
     text = catalog.profile_files()[-1].read_text()
     stricter = check(save(CONFIG), "--profile", save(text.replace("cx16", "avx2"), "profile.yml"))
