@@ -78,7 +78,7 @@ class Table:
         """Only a column that we do not read may hold a note of several lines."""
         short, ends = len(cells) < len(self.header), (self.delimiter, "\n")
         for name, cell in zip_longest(self.header, cells, fillvalue=""):
-            if name and "\n" in cell.strip():
+            if name and "\n" in (cell if self.delimiter in cell else cell.strip()):
                 return True
             # A note may hold a separator too, but only between words.
             odd = '"' in cell or cell.startswith(ends) or cell.endswith(ends) or ADDRESS.search(cell)

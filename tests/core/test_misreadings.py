@@ -115,6 +115,13 @@ def test_stray_quotes_name_both_lines(save):
     assert (line, "from line 3 runs on to line 4" in message) == (3, True)
 
 
+def test_a_quote_that_ends_a_line_does_not_take_the_next_row(save):
+    text = (
+        'HOSTNAME,ADMIN_IP,FUNCTIONAL_GROUP_NAME,GROUP_NAME\na,192.0.2.1,slurm_node,"\nb,",slurm_node,SU1\n'
+    )
+    assert refusals(read_mapping, save(text))[0][0] == 2
+
+
 @pytest.mark.parametrize("columns", [range(9), (0, 1, 4, 6), (4, 6, 0, 1), (0, 4, 6)], ids=str)
 def test_two_stray_quotes_lose_no_row(save, columns):
     table = [[line.split(",")[index] for index in columns] for line in MAPPING.splitlines()]
