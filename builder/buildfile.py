@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from ..core import documents
 from ..core.documents import Model
 from ..core.findings import raise_on_errors
+from ..core.secrets import Url
 from ..inventory.values import Digest, SitePath
 from . import binaries, images
 from .lock import ImageKey
@@ -45,7 +46,7 @@ Local = SitePath
 
 
 class Download(Model):
-    url: str | None = Field(default=None, pattern=r"^(https?|file):/\S+$")
+    url: Url | None = None
     file: Local | None = None
     sha256: Digest
 
@@ -56,8 +57,8 @@ class Download(Model):
         return self
 
     @property
-    def location(self) -> str:
-        return self.file.absolute().as_uri() if self.file else str(self.url)
+    def location(self) -> Url:
+        return Url(self.file.absolute().as_uri() if self.file else self.url or "")
 
 
 class ImageSource(Model):

@@ -1,11 +1,12 @@
 """Pinned conda-forge packages, fetched by channel name. Nothing is solved and no script is run."""
 
-import asyncio
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from ..core.findings import Failure, Finding, Stage
-from . import cache, pool
+from ..core.findings import Failure
+from ..core.secrets import Url
+from . import cache, download, pool
 from .lock import CondaPackage
 
 __all__ = ["CondaPackage", "extract", "fetch", "unpacked"]
@@ -37,15 +38,12 @@ def unpacked(package: CondaPackage, *, offline: bool = False) -> Path:
 
 
 def _download(package: CondaPackage, to: Path) -> None:
-    from rattler import Channel, ChannelConfig, package_streaming
-    from rattler.networking import Client
+    from rattler import Channel
 
     alias = os.environ.get("CONDA_CHANNEL_ALIAS")
-    channel = Channel(package.channel, ChannelConfig(alias.rstrip("/") + "/") if alias else None)
-    url = f"{channel.base_url.rstrip('/')}/{package.subdir}/{package.filename}"
+    channel = Url(alias) / package.channel if alias else Url(Channel(package.channel).base_url)
+    fix = "Check the channel, or set CONDA_CHANNEL_ALIAS to a mirror that has the package."
     try:
-        asyncio.run(package_streaming.download_to_path(Client.default_client(timeout=1800), url, to))
-    except Exception as error:  # rattler's errors share no base class
-        message = f"Cannot fetch {package.filename} from {package.channel}: {error}"
-        fix = "Check the network, or set CONDA_CHANNEL_ALIAS to a mirror."
-        raise Failure(Finding(Stage.ARTIFACT, message, fix, field=package.name)) from error
+        download.fetch(channel / package.subdir / package.filename, to, fix=fix)
+    except Failure as failure:
+        raise Failure(*(replace(each, field=package.name) for each in failure.findings)) from None

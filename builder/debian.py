@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ..core import files, paths, process
+from ..core import files, network, paths, process
 from ..core.findings import Failure, Finding, Stage
+from ..core.secrets import Url
 from . import download, pool, tree
 from .lock import DebianPackage
 from .settings import BuildSettings
@@ -28,13 +29,17 @@ class Mirrors:
     main: str
     security: str
 
+    def __post_init__(self) -> None:
+        for name in ("main", "security"):
+            object.__setattr__(self, name, Url(getattr(self, name)))
+
 
 def host_mirrors() -> dict[str, str]:
     """Where the host's own apt gets Debian from, by the archive's label."""
     argv = ["apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)", "Identifier: Packages"]
     listed = process.run(argv, stage=Stage.ARTIFACT, timeout=60).stdout
     found = re.findall(r"^(Debian|Debian-Security) (\S+:\S+)$", listed, re.MULTILINE)
-    return {label: uri.rstrip("/") for label, uri in reversed(found)}
+    return {label: Url(uri) / "" for label, uri in reversed(found)}
 
 
 def mirrors(settings: BuildSettings) -> Mirrors:
@@ -45,11 +50,11 @@ def mirrors(settings: BuildSettings) -> Mirrors:
         message = "The host's apt does not know both a Debian mirror and a Debian security mirror."
         fix = "Run `apt-get update`, or give --mirror and --security-mirror."
         raise Failure(Finding(Stage.INPUT, message, fix, field="mirror"))
-    for uri in (main, security):
-        if not re.fullmatch(r"[a-z+]+:/[^\s\"#]+", uri):
-            fix = "Give the URL of the folder that holds dists/ and pool/."
+    for uri in map(Url, (main, security)):
+        if not re.fullmatch(r"[a-z+]+:/[^\s\"#?]+", uri.anonymous()):
+            fix = "Give the URL of the folder that holds dists/ and pool/, with no query: apt takes none."
             raise Failure(Finding(Stage.INPUT, f"{uri!r} is not a mirror's URL.", fix, field="mirror"))
-    return Mirrors(_first_listed(main).rstrip("/"), _first_listed(security).rstrip("/"))
+    return Mirrors(Url(_first_listed(main)) / "", Url(_first_listed(security)) / "")
 
 
 def _first_listed(uri: str) -> str:
@@ -98,7 +103,7 @@ def fetch(packages: Sequence[DebianPackage], settings: BuildSettings) -> list[Pa
     def one(package: DebianPackage) -> Path:
         def get(to: Path) -> None:
             base = getattr(known or mirrors(settings), package.archive)
-            download.fetch(f"{base}/{quote(package.path)}", to, fix=fix, limit=package.size)
+            download.fetch(base / quote(package.path), to, fix=fix, limit=package.size)
 
         return pool.obtain(f"{package.name} {package.version}", package.sha256, get, offline=settings.offline)
 
@@ -139,7 +144,8 @@ class _Apt:
         suites = {SUITE: self.source.main, f"{SUITE}-updates": self.source.main}
         suites[f"{SUITE}-security"] = self.source.security
         lines = (
-            f"deb [signed-by={KEYRING}{_expiry(uri)}] {uri} {name} main\n" for name, uri in suites.items()
+            f"deb [signed-by={KEYRING}{_expiry(uri)}] {Url(uri).reveal()} {name} main\n"
+            for name, uri in suites.items()
         )
         files.write(self.folder / "sources.list", "".join(lines), mode=0o600)
         files.write(self.folder / "apt.conf", self._configuration(), mode=0o600)
@@ -170,7 +176,12 @@ class _Apt:
 
     def _configuration(self) -> str:
         host = process.run(["apt-config", "dump"], stage=Stage.ARTIFACT, timeout=60).stdout
-        network = re.findall(r"^Acquire::https?::.*$", host, re.MULTILINE | re.IGNORECASE)
+        own = re.findall(r"^Acquire::https?::.*$", host, re.MULTILINE | re.IGNORECASE)
+        if network.proxies():  # apt would put its own settings before the variables
+            own = [line for line in own if not re.match(r"Acquire::https?::Proxy", line, re.IGNORECASE)]
+        # apt reads neither SSL_CERT_FILE nor SSL_CERT_DIR.
+        named = re.findall(r'^Acquire::https::CaInfo "(.+)";$', host, re.MULTILINE | re.IGNORECASE)
+        files.write(self.folder / "authorities.pem", network.authorities(*map(Path, named)))
         options = {
             **dict.fromkeys(("Dir::State", "Dir::Cache"), self.folder),
             **{f"Dir::Etc::{kind}parts": self.folder / "empty" for kind in ("", "source", "preferences")},
@@ -181,11 +192,13 @@ class _Apt:
             "APT::Sandbox::User": "root",  # its own user cannot enter a home folder
             "Acquire::Languages": "none",
             "Acquire::Retries": "2",
+            "Acquire::https::CaInfo": self.folder / "authorities.pem",
         }
-        return "\n".join([*(f'{name} "{value}";' for name, value in options.items()), *network, ""])
+        return "\n".join([*own, *(f'{name} "{value}";' for name, value in options.items()), ""])
 
     def _run(self, *argv: str, fix: str = "Mend the cause that apt names.") -> str:
         env = {"APT_CONFIG": str(self.folder / "apt.conf")}
+        env |= network.proxy_variables(Url(self.source.main), Url(self.source.security))
         return process.run(argv, stage=Stage.ARTIFACT, timeout=900, env=env, fix=fix).stdout
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from ..core import namespaces, paths
+from ..core import namespaces, network, paths
 from ..core.findings import Failure, Finding, Stage
+from ..core.secrets import Url
 from . import debian, elements
 from .settings import BuildSettings
 
@@ -50,9 +50,9 @@ def explaining_a_full_disk(out: Path | None) -> Iterator[None]:
 def traces(settings: BuildSettings, site: Iterable[elements.Source]) -> Traces:
     """What a site's element brings is there on purpose, even if the host has it too."""
     meant = [data for source in site for data, _ in source.files.values()]
-    proxies = (os.environ.get(name) for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"))
+    proxies = network.proxies().values()
     urls = [settings.mirror, settings.security_mirror, *debian.host_mirrors().values(), *proxies]
-    names = {name for url in urls if url and (name := urlsplit(url).hostname)}
+    names = {name for url in urls if url and (name := Url(url).host)}
     local = [path.read_bytes() for path in _LOCAL_AUTHORITIES.rglob("*") if path.is_file()]
     return Traces(
         mirrors=tuple(sorted(name for name in names if not any(name.encode() in data for data in meant))),

@@ -7,6 +7,8 @@
 set -eE
 umask 022
 hostname omnia-guest
+# So that no hook can write the host's proxy or CAs into the disk.
+unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY SSL_CERT_{FILE,DIR} {REQUESTS,CURL}_CA_BUNDLE
 
 # diskimage-builder does not quote its paths, so it gets plain ones, the same in every build. They take
 # the place of the host's /sys, which hooks should not see anyway.

@@ -5,8 +5,9 @@ import os
 import tarfile
 from pathlib import Path
 
-from ..core import archives, files, process
+from ..core import archives, files, network, process
 from ..core.findings import Failure, Finding, Stage
+from ..core.secrets import Url
 from ..core.text import MIB, read_bytes
 from . import pool
 from .buildfile import ImageSource
@@ -28,7 +29,7 @@ def take(key: str, source: ImageSource) -> list[Blob]:
             stage=Stage.ARTIFACT,
             timeout=3600,
             cwd=work,
-            env={name: os.environ[name] for name in _LOGIN if name in os.environ},
+            env=_environment(source, work) if source.pinned else {},
             check=False,
         )
         if ran.returncode:
@@ -37,6 +38,14 @@ def take(key: str, source: ImageSource) -> list[Blob]:
             stage, fix = (Stage.ARTIFACT, _REGISTRY_FIX) if source.pinned else (Stage.INPUT, _ARCHIVE_FIX)
             raise Failure(Finding(stage, message, fix, field=f"images.{key}"))
         return _keep(key, work / "image")
+
+
+def _environment(source: ImageSource, work: Path) -> dict[str, str]:
+    login = {name: os.environ[name] for name in _LOGIN if name in os.environ}
+    trusted = work / "authorities/host.pem"
+    files.write(trusted, network.authorities())
+    store = {"SSL_CERT_FILE": str(trusted.absolute()), "SSL_CERT_DIR": str(trusted.absolute().parent)}
+    return login | store | network.proxy_variables(Url(f"https://{source.reference}"))
 
 
 def _registry(source: ImageSource, work: Path) -> list[str]:

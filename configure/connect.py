@@ -14,6 +14,7 @@ import asyncssh
 from asyncssh.config import ConfigParseError, SSHClientConfig
 
 from ..core.findings import Failure, Finding, Stage
+from ..core.secrets import MASK
 from ..inventory.site import Node, Site
 from . import unreachable
 from .login import Login
@@ -113,7 +114,7 @@ class Connector:
         locked = self.keys.want_unlocked(paths) if reason == "key-refused" else []
         words = {
             "place": f"{host} port {port}{' (the jump host)' if hop.jump else ''}",
-            "user": settings.get("User", getpass.getuser()),
+            "user": re.sub(":.+", f":{MASK}", settings.get("User", getpass.getuser())),  # USER:PASSWORD
             "known": listed_in or self._known.path,
             "locked": ", ".join(map(str, locked)),
             "said": said,

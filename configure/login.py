@@ -1,12 +1,14 @@
 """One attempt to log in. How far it got tells the kinds of failure apart."""
 
 import errno
+import re
 import socket
 from collections.abc import Callable, Sequence
 
 import asyncssh
 
-_GREETING_BYTES = 256
+_GREETING_BYTES = 8192
+_VERSION = re.compile(rb"^SSH-\d", re.MULTILINE)  # a web server's error quotes ours, within a line
 # What sshd says in place of its version when it limits a client.
 _THROTTLED = (b"Not allowed at this time", b"Exceeded MaxStartups")
 
@@ -46,7 +48,7 @@ class Login(asyncssh.SSHClient):
             return "host-key-changed" if listed else "host-key-unknown"
         if self._greeting.startswith(_THROTTLED):
             return "throttled"
-        if self._greeting and b"SSH-" not in self._greeting and not self._offered:
+        if self._greeting and not _VERSION.search(self._greeting) and not self._offered:
             return "not-ssh"
         if isinstance(error, TimeoutError):
             return "timeout"

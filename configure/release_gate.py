@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..core.findings import Failure, Finding, Severity, Stage
+from ..core.findings import Failure, Finding, Severity, Stage, user
 from ..evidence import grade
 from ..evidence.trust import load_trust
 from ..evidence.verify import Verified, verify_candidate, verify_release
@@ -44,7 +44,7 @@ def admit(
         raise Failure(Finding(Stage.INPUT, message, "Remove them from site.yml.", field="lab_adjustments"))
     if not candidate and not site.release:
         fix = "Set `release` in site.yml, or give --release."
-        raise Failure(Finding(Stage.ARTIFACT, "No release is named.", fix, field="release"))
+        raise Failure(Finding(Stage.ARTIFACT, "No release is named.", fix, field="release", owner=user()))
     trust = load_trust(key=site.key, trust=site.trust)
     if candidate:
         releases = [verify_candidate(candidate, trust, disks=disks)]

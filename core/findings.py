@@ -1,6 +1,7 @@
 """The one way to say what is wrong: which field, on which node, whose job it is, and the fix."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -52,6 +53,21 @@ USUAL_OWNER = {
     Stage.PROVIDER: Owner.VIRTUALIZATION_OWNER,
     Stage.ROLLOUT: Owner.OPERATOR,
 }
+_users = [USUAL_OWNER[Stage.INPUT]]  # not a context variable: threads make findings too
+
+
+def user() -> Owner:
+    """Who runs this command, and so owns what was typed or written for it."""
+    return _users[-1]
+
+
+@contextmanager
+def run_by(owner: Owner) -> Iterator[None]:
+    _users.append(owner)
+    try:
+        yield
+    finally:
+        _users.pop()
 
 
 @dataclass(frozen=True)
@@ -64,14 +80,16 @@ class Finding:
     field: str | None = None
     expected: Any = None
     found: Any = None
-    owner: Owner | None = None  # the stage's usual owner when left out
+    owner: Owner | None = None  # when left out: the user for input, or else the stage's usual owner
     file: str | None = None
     line: int | None = None
     column: int | str | None = None  # a number, or a table's column name
 
     def __post_init__(self) -> None:
         if self.owner is None:
-            object.__setattr__(self, "owner", USUAL_OWNER[self.stage])
+            object.__setattr__(
+                self, "owner", user() if self.stage == Stage.INPUT else USUAL_OWNER[self.stage]
+            )
 
     @property
     def place(self) -> str:

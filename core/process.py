@@ -20,6 +20,7 @@ TIED = ("setpriv", "--pdeathsig", "KILL")
 _INHERITED = (
     *("HOME", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
     *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+    *("all_proxy", "ALL_PROXY"),
     *("XDG_CACHE_HOME", "XDG_STATE_HOME", "OMNIA_GUEST_CACHE", "OMNIA_GUEST_STATE"),
 )
 _TAIL_LINES = 15
@@ -112,7 +113,7 @@ def tail(log: Path, lines: int = _TAIL_LINES) -> str:
 
 
 def _failure(argv: Argv, what: str, said: str, log: Path | None, stage: Stage, fix: str) -> Failure:
-    command = shlex.join(os.fspath(word) for word in argv)
+    command = redact(shlex.join(os.fspath(word) for word in argv))  # a secret that is cut has no shape
     shown = command if len(command) <= 120 else f"{command[:117]}..."
     last = tail(log) if log else "\n".join(said.splitlines()[-_TAIL_LINES:])
     message = redact(f"`{shown}` {what}.\n{last}".strip())

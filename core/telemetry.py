@@ -1,21 +1,18 @@
 """Events as JSON Lines and metrics as Prometheus text: files first, then an optional push."""
 
 import json
-import urllib.request
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from http.client import HTTPException
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from pydantic import HttpUrl
 
 from . import events, files
 from .documents import Model
-from .findings import Finding, Severity, Stage
-from .secrets import redact, redact_all
+from .findings import Failure, Finding, Severity, Stage
+from .secrets import WebUrl, redact, redact_all
 
 PUSH_SECONDS = 10
 
@@ -23,8 +20,8 @@ PUSH_SECONDS = 10
 class Push(Model):
     """Whole URLs, such as VictoriaLogs' `/insert/jsonline` and VictoriaMetrics' Prometheus import."""
 
-    events_url: HttpUrl | None = None
-    metrics_url: HttpUrl | None = None
+    events_url: WebUrl | None = None
+    metrics_url: WebUrl | None = None
 
 
 @dataclass(frozen=True)
@@ -83,13 +80,20 @@ def push(targets: Push, event_lines: Iterable[str], metrics: str) -> list[Findin
     ]
     warnings = []
     for url, content_type, body in posts:
-        if url is None or not body:
-            continue
-        request = urllib.request.Request(str(url), body.encode(), {"Content-Type": content_type})
-        try:
-            urllib.request.urlopen(request, timeout=PUSH_SECONDS).close()
-        except (OSError, HTTPException) as error:
-            message = f"Telemetry was not pushed to {url.host}: {error}."
+        if url and body and (reason := _post(url, content_type, body)):
+            message = f"Telemetry was not pushed to {url.host}: {reason.rstrip('.')}."
             fix = "Check the URL and the receiver. The local files are complete."
             warnings.append(Finding(Stage.INPUT, message, fix, Severity.WARNING, field="telemetry"))
     return warnings
+
+
+def _post(url: WebUrl, content_type: str, body: str) -> str | None:
+    """Why it failed, if it did."""
+    from . import network  # slow to import, and most sites push nothing
+
+    options = {"data": body.encode(), "headers": {"Content-Type": content_type}, "timeout": PUSH_SECONDS}
+    try:
+        with network.request("POST", url, ca=None, stream=True, **options) as response:
+            return None if response.status_code < 300 else network.answer(response)
+    except (OSError, Failure) as error:
+        return str(error)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from ..core.findings import Failure, Finding, Stage
+from ..core.findings import Failure, Finding, Stage, user
 from . import bundle, layout
 
 Claim = tuple[str, str]  # a file's name, and the SHA-256 that was signed for it
@@ -22,7 +22,8 @@ class Folder:
     def __init__(self, path: Path, what: str = "release") -> None:
         if not path.is_dir():
             fix = f"Name the {what}'s folder" + (", such as dist/latest." if what == "release" else ".")
-            raise Failure(Finding(Stage.ARTIFACT, f"There is no {what} at {path}.", fix, file=str(path)))
+            message = f"There is no {what} at {path}."
+            raise Failure(Finding(Stage.ARTIFACT, message, fix, file=str(path), owner=user()))
         # Resolved once, so that a publish that moves `latest` cannot mix two releases.
         self.path, self._what = path.resolve(), what
         self._workers = ThreadPoolExecutor(2)

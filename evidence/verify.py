@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from ..core import files
-from ..core.findings import Failure, Finding, Stage, raise_on_errors
+from ..core.findings import Failure, Finding, Stage, raise_on_errors, user
 from ..profiles import catalog
 from . import approval, bundle, grade, layout, licences, provenance, record, vulnerabilities
 from .integrity import Claim, Folder
@@ -62,7 +62,8 @@ def verify_unpublished(folder: Path, trust: Trust, *, disks: bool = True) -> Ver
 def verify_disk(path: Path, release: Verified) -> str:
     """The name that a lone disk file has in the release, whatever it is called now."""
     if not (path.is_file() or path.is_block_device()):
-        raise bundle.refusal(path, "is not a disk file" if path.exists() else "is missing")
+        (found,) = bundle.refusal(path, "is not a disk file" if path.exists() else "is missing").findings
+        raise Failure(replace(found, fix="Check the path.", owner=user()))
     try:
         digest = files.sha256(path)
     except OSError as error:

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import requests
-
-from ..core import files
+from ..core import files, network
 from ..core.findings import Failure, Finding, Stage
-from ..core.text import MIB
-from ..core.wait import Deadline
+from ..core.secrets import Url
 from .manifest import Artifact, BootFile, Change, Package
 
 DOWNLOAD_SECONDS = 3600
+_SIZE_LIMIT = 64 * 1024**3
 _RESTORE = "Put the signed file back, or sign the manifest again if the change is meant."
 
 
@@ -25,12 +23,24 @@ class Origin:
     ca: Path | None = None
 
     def digest(self, artifact: Artifact, copy: Path | None = None) -> str:
-        sha = hashlib.sha256()
-        with (copy or Path("/dev/null")).open("wb") as file:
-            for chunk in self._chunks(artifact):
-                sha.update(chunk)
-                file.write(chunk)
-        return sha.hexdigest()
+        def take(pieces: Iterator[bytes]) -> str:
+            sha = hashlib.sha256()
+            with (copy or Path("/dev/null")).open("wb") as file:
+                for piece in pieces:
+                    sha.update(piece)
+                    file.write(piece)
+            return sha.hexdigest()
+
+        local = isinstance(artifact, Package)
+        url = Url((self.folder / artifact.location).absolute().as_uri() if local else artifact.location)
+        try:
+            return network.download(url, take, limit=_SIZE_LIMIT, seconds=DOWNLOAD_SECONDS, ca=self.ca)
+        except network.Unavailable as error:
+            message = f"Cannot read the artifact {artifact.location if local else url}: {error}."
+            fix = "Put it where the manifest says. Update and rollback artifacts are both needed."
+            raise Failure(
+                Finding(Stage.ARTIFACT, message, error.fix or fix, field=artifact.location)
+            ) from None
 
     def check(self, artifact: Artifact, expected: str, copy: Path | None = None) -> None:
         if (found := self.digest(artifact, copy)) != expected:
@@ -39,27 +49,6 @@ class Origin:
             raise Failure(
                 Finding(Stage.ARTIFACT, message, _RESTORE, field=field, expected=expected, found=found)
             )
-
-    def _chunks(self, artifact: Artifact) -> Iterator[bytes]:
-        try:
-            if isinstance(artifact, Package):
-                with (self.folder / artifact.file).open("rb") as file:
-                    yield from iter(lambda: file.read(MIB), b"")
-            else:
-                yield from self._download(artifact.url)
-        except OSError as error:  # the errors of requests are OSErrors too
-            message = f"Cannot read the artifact {artifact.location}: {error.strerror or error}."
-            fix = "Put it where the manifest says. Update and rollback artifacts are both needed."
-            raise Failure(Finding(Stage.ARTIFACT, message, fix, field=artifact.location)) from None
-
-    def _download(self, url: str) -> Iterator[bytes]:
-        deadline = Deadline(DOWNLOAD_SECONDS)
-        with requests.get(url, stream=True, timeout=60, verify=str(self.ca) if self.ca else True) as response:
-            response.raise_for_status()
-            for chunk in response.iter_content(MIB):
-                if deadline.passed:
-                    raise OSError(f"it took over {DOWNLOAD_SECONDS} s")
-                yield chunk
 
 
 @dataclass(frozen=True)

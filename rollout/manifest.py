@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from ..core.documents import Key, Model
 from ..core.secrets import redact
@@ -13,9 +13,12 @@ from .values import Label, Ranges, Service, Several, shaped
 Side = Literal["source", "target"]
 
 
-def _no_secret(text: str) -> str:
-    if redact(text) != text:
-        raise ValueError("this holds a credential, which would reach the journal")
+SIGNED = {"signed": True}  # the context for a signed manifest, which a rollback may need whatever it holds
+
+
+def _no_secret(text: str, info: ValidationInfo) -> str:
+    if info.context != SIGNED and redact(text) != text:
+        raise ValueError("this holds a credential, which would be signed and reach the journal")
     return text
 
 

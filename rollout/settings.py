@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, HttpUrl
+from pydantic import BeforeValidator, Field
 
 from ..core.documents import Model
+from ..core.secrets import WebUrl
 from ..core.telemetry import Push
 from ..inventory.values import OneOrMore, SitePath
 from .values import Label, Seconds, Service, Several, shaped
@@ -70,9 +71,9 @@ class Slurm(Model):
 
 
 class OpenChami(Model):
-    url: HttpUrl
+    url: WebUrl
     api: Literal["bss", "boot-service"] = "bss"
-    boot_url: HttpUrl | None = None  # where the boot service has a base URL of its own
+    boot_url: WebUrl | None = None  # where the boot service has a base URL of its own
     token_file: SitePath | None = None
     ca: SitePath | None = None
     domain: Label | None = None  # left out: every domain that no other entry names
@@ -91,7 +92,7 @@ class Ha(Model):
 
 class Oim(Health):
     hosts: Annotated[OneOrMore[OimHost], Field(min_length=1, max_length=2)]
-    endpoint: HttpUrl
+    endpoint: WebUrl
     ca: SitePath | None = None
     ha: Ha = Field(default_factory=Ha)
     version_command: str | None = None  # left out: read Omnia's own files

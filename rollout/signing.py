@@ -12,7 +12,7 @@ from ..evidence import bundle
 from ..evidence.keys import Signer
 from ..evidence.trust import Trust
 from .artifacts import Origin
-from .manifest import Manifest, faults
+from .manifest import SIGNED, Manifest, faults
 
 PREDICATE = "urn:omnia-guest:update-manifest:v1"
 SUBJECT = "manifest"  # no artifact can have this location
@@ -62,7 +62,7 @@ def sign(path: Path, signer: Signer, ca: Path | None = None) -> Update:
 def open_bundle(path: Path, trust: Trust) -> Update:
     statement = bundle.read(path, PREDICATE, trust, "release")
     try:
-        manifest = Manifest.model_validate(statement.predicate)
+        manifest = Manifest.model_validate(statement.predicate, context=SIGNED)
     except ValidationError:
         raise bundle.refusal(path, "holds a manifest that this version cannot read") from None
     if fault := next(faults(manifest), None):

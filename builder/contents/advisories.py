@@ -12,6 +12,7 @@ from typing import IO
 
 from ...core import events, files, paths
 from ...core.findings import Failure, Finding, Stage
+from ...core.secrets import Url
 from ...core.text import MIB
 from ...evidence.vulnerabilities import FLOORS, Database
 from .. import download
@@ -51,7 +52,7 @@ def fetch(url: str, folder: Path) -> list[Database]:
         for name in ARCHIVES:
             with events.step(f"Download the {name} advisories"):
                 fix = "Check --url. Across an air gap, use `omnia-release advisories import`."
-                download.fetch(f"{url.rstrip('/')}/{name}/all.zip", work / f"{name}.zip", fix=fix)
+                download.fetch(Url(url) / name / "all.zip", work / f"{name}.zip", fix=fix)
         return store([work / f"{name}.zip" for name in ARCHIVES], folder, Stage.ARTIFACT)
 
 

@@ -10,12 +10,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-if TYPE_CHECKING:
-    from ...core.findings import Finding
+from ...core.findings import Finding, Owner, run_by
+from . import streams
 
 Command = TypeVar("Command", bound=Callable[..., "Result"])
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
@@ -25,7 +25,7 @@ _JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object on st
 @dataclasses.dataclass(frozen=True)
 class Result:
     data: dict[str, Any] = dataclasses.field(default_factory=dict)  # further keys of the JSON object
-    findings: Sequence["Finding"] = ()
+    findings: Sequence[Finding] = ()
     show: Sequence["str | Table"] = ()  # what a person sees instead; never read as markup
 
 
@@ -82,8 +82,20 @@ def _epilog(examples: Sequence[str]) -> str | None:
     return "\n".join(["\b", "Examples:", *(f"  {line}" for line in examples)]) if examples else None
 
 
-def start(app: typer.Typer, name: str, argv: Sequence[str] | None = None) -> int:
-    """Run one of the three programs and return its exit code."""
+def start(
+    app: typer.Typer, name: str, argv: Sequence[str] | None = None, user: Owner = Owner.CLUSTER_ADMINISTRATOR
+) -> int:
+    """Run one of the three programs and return its exit code. `user` owns the faults of its input."""
+    with streams.guarded() as out, run_by(user):
+        code = _dispatch(app, name, argv)
+        if error := out.loss():  # of help or the version; a command has told of its own
+            from .outcome import report, unwritten
+
+            return report(Result(findings=[unwritten(error)]), as_json=False)
+        return code
+
+
+def _dispatch(app: typer.Typer, name: str, argv: Sequence[str] | None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
 
     @app.callback()

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,13 +10,14 @@ from contextlib import suppress
 from ...core import events, logs
 from ...core.findings import Failure, Finding, Stage, exit_code
 from ...core.secrets import redact, redact_all
-from . import progress, render
+from . import progress, render, streams
 from .app import Result
 
 INTERRUPTED = 130
 _EXTRA_OF = {"rollout": "rollout", "builder": "release", "qualify": "release"}
 
 
+@streams.guarded()
 def run(work: Callable[[], Result], *, as_json: bool) -> int:
     seen: list[events.Event] = []
     try:
@@ -52,23 +52,24 @@ def report(result: Result, *, as_json: bool) -> int:
     code = exit_code(result.findings)
     log_folder = logs.folder_if_used()
     findings = list(result.findings)
-    try:
+    with streams.guarded() as out:
         if as_json:
             body = {"format": 1, "ok": code == 0, "findings": [each.to_json() for each in findings]}
             body |= result.data | ({"logs": str(log_folder)} if log_folder else {})
-            print(json.dumps(redact_all(body), default=str), flush=True)
-            return code
-        render.show(result.show, sys.stdout)
-        sys.stdout.flush()
-    except OSError as error:
-        # Or Python tries the same bytes again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno != errno.EPIPE:  # `| head` has seen enough
-            findings.append(_explain(OSError(error.errno, error.strerror, "standard output")))
-    render.findings(findings, sys.stderr)
-    if code and log_folder:
-        render.show([f"Logs: {log_folder}"], sys.stderr)
+            print(json.dumps(redact_all(body), default=str))
+        else:
+            render.show(result.show, sys.stdout)
+        if error := out.loss():
+            findings.append(unwritten(error))
+        if error or not as_json:
+            render.findings(findings, sys.stderr)
+            if code and log_folder:
+                render.show([f"Logs: {log_folder}"], sys.stderr)
     return exit_code(findings)
+
+
+def unwritten(error: OSError) -> Finding:
+    return _explain(OSError(error.errno, error.strerror, "standard output"))
 
 
 def _keep_log(seen: Sequence[events.Event], findings: Sequence[Finding]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...core.findings import Owner
 from ..common.app import new_app, start
 from . import advisories, build, diff, explore, host, lab, publishing, store
 
@@ -13,4 +14,4 @@ for part in (host, publishing, build, advisories, diff, store, lab, explore):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return start(app, "omnia-release", argv)
+    return start(app, "omnia-release", argv, Owner.RELEASE_ENGINEER)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...core.findings import Owner
 from ..common.app import new_app, start
 from . import compute, oim, planning, records
 
@@ -18,4 +19,4 @@ app.add_typer(compute.app, name="compute")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return start(app, "omnia-rollout", argv)
+    return start(app, "omnia-rollout", argv, Owner.OPERATOR)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core import archives, documents, events, files, process
-from ...core.findings import Failure, Finding, Stage
+from ...core.findings import Failure, Finding, Stage, user
 from ..run import Run
 from . import exporting, registry
 from .exporting import Exported, Listing
@@ -76,9 +76,8 @@ def _read(folder: Path, repository: str) -> Listing:
         raise Failure(Finding(Stage.INPUT, message, _AGAIN, field="images.repository"))
     for image in listing.images:
         if not exporting.is_whole(path := folder / image.file, image.digest):
-            raise Failure(
-                Finding(Stage.ARTIFACT, f"{path} does not match its digests.", _AGAIN, file=str(path))
-            )
+            message = f"{path} does not match its digests."
+            raise Failure(Finding(Stage.ARTIFACT, message, _AGAIN, file=str(path), owner=user()))
     return listing
 
 

@@ -11,7 +11,7 @@ import requests
 from proxmoxer import ProxmoxAPI, ResourceException
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from ...core import wait
+from ...core import network, wait
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import redact
 from ..provider import fault
@@ -61,9 +61,10 @@ class Api:
             user=token.user,
             token_name=token.name,
             token_value=token.secret,
-            verify_ssl=str(server.ca) if server.ca else True,
             timeout=REPLY_SECONDS,
         )
+        # proxmoxer takes no TLS context, and has no public way to its session.
+        self._root._store["session"].mount("https://", network.Adapter(server.ca))
 
     def get(self, path: str, kind: type[T], /, **query: object) -> T:
         """Only reads are repeated, and only once the server has been seen to exist."""
@@ -102,7 +103,7 @@ class Api:
             message = f"TLS to {self.server.url} cannot be verified: {_cause(error)}"
             fix = "Name the server's authority in `ca`, and in `url` use a name that its certificate holds."
             raise fault(message, fix, field="ca") from None
-        except requests.RequestException as error:
+        except (requests.RequestException, network.Unavailable) as error:
             raise self._unreachable(request, _cause(error)) from None
         except (KeyError, TypeError):  # JSON, but without Proxmox's envelope
             raise self._stranger(request) from None

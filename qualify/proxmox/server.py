@@ -40,7 +40,7 @@ Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
 class Server(Model):
     format: Literal[1] = 1
     url: Annotated[str, AfterValidator(_url)]
-    ca: SitePath | None = None  # left out: the public authorities
+    ca: SitePath | None = None  # left out: those that the host trusts
     token_file: SitePath | None = None  # left out: TOKEN_VARIABLE
     node: Id
     pool: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*){0,2}$")]

@@ -42,8 +42,9 @@ class Booter:
         for member in members:
             name, source, target = member.hostname, self._boot(member, "source"), self._boot(member, "target")
             now = live.get(name)
-            if now and redact(now.params) != now.params:
-                message = "Its kernel parameters hold a credential, which must not reach the journal."
+            boots = f"{now.kernel} {now.initrd} {now.params}" if now else ""
+            if name not in known and redact(boots) != boots:
+                message = "Its boot URLs or parameters hold a credential, which must not reach the journal."
                 problems.append(Problem(message=message, fix="Pass it to the node another way.", node=name))
             elif name in known:
                 if now not in (known[name], self.wanted(member, "target", known[name])):

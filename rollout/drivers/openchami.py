@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import requests
-
-from ...core import secrets
+from ...core import network, secrets
 from ...core.findings import Failure, Finding, Stage
 from ...core.text import read_text
 from ..machines.common import Problem
@@ -66,19 +64,19 @@ def disagreements(members: Sequence[Member], services: Sequence[OpenChami]) -> l
 class Service:
     def __init__(self, settings: OpenChami) -> None:
         self.settings = settings
-        self._smd = f"{str(settings.url).rstrip('/')}/hsm/v2"
+        self._smd = settings.url / "hsm/v2"
         path = "boot/v1/bootparameters" if settings.api == "bss" else "bootconfigurations"
-        self._base = str(settings.boot_url or settings.url).rstrip("/")
-        self._boot = f"{self._base}/{path}"
+        self._base = settings.boot_url or settings.url
+        self._boot = self._base / path
 
     def disagreements(self, members: Sequence[Member]) -> list[Problem]:
         """SMD's node ids can move with the mapping file's row order, so nodes are joined on the MAC."""
         with self._understood():
-            self._get(f"{self._smd}/service/ready")
+            self._get(self._smd / "service/ready")
             ids = self._components()
             groups = {
                 group["label"].lower(): set((group.get("members") or {}).get("ids") or [])
-                for group in self._get(f"{self._smd}/groups")
+                for group in self._get(self._smd / "groups")
             }
         problems = []
         for member in members:
@@ -119,7 +117,7 @@ class Service:
             else:
                 names["PUT", "macs", each].append(member.mac)
         return [
-            {"method": method, "url": self._boot, "body": {key: those, **each.model_dump()}}
+            {"method": method, "url": self._boot.reveal(), "body": {key: those, **each.model_dump()}}
             for (method, key, each), those in names.items()
         ]
 
@@ -152,14 +150,14 @@ class Service:
             }
             needed = not rival or rival.assignment != each
             if name in uids:
-                url = f"{self._boot}/{uids[name]}"
+                url = (self._boot / uids[name]).reveal()
                 yield (
                     {"method": "PUT", "url": url, "body": body}
                     if needed
                     else {"method": "DELETE", "url": url}
                 )
             elif needed:
-                yield {"method": "POST", "url": self._boot, "body": body}
+                yield {"method": "POST", "url": self._boot.reveal(), "body": body}
 
     def _winners(self, configurations: Sequence[Mapping[str, Any]]) -> dict[str, _Winner]:
         """For each MAC that is listed, boot-service's choice: by score, then priority, then name."""
@@ -169,7 +167,7 @@ class Service:
             for mac in spec.get("macs") or []:
                 scores[mac.lower()][index] += _POINTS["macs"]
         if broad := {index: spec for index, spec in enumerate(specs) if _may_beat_a_mac(spec)}:
-            for node in (each["spec"] for each in self._get(f"{self._base}/nodes")):
+            for node in (each["spec"] for each in self._get(self._base / "nodes")):
                 if own := scores.get(node.get("bootMac", "").lower()):
                     own.update({index: _score_without_macs(spec, node) for index, spec in broad.items()})
         winners = {}
@@ -192,20 +190,15 @@ class Service:
         return list(entries)
 
     def _components(self) -> dict[str, str]:
-        interfaces = self._get(f"{self._smd}/Inventory/EthernetInterfaces")
+        interfaces = self._get(self._smd / "Inventory/EthernetInterfaces")
         return {each["MACAddress"].lower(): each.get("ComponentID", "") for each in interfaces}
 
-    def _get(self, url: str) -> Any:
+    def _get(self, url: secrets.Url) -> Any:
         token = self.settings.token_file and secrets.register(read_text(self.settings.token_file).strip())
-        response = requests.get(
-            url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            verify=str(self.settings.ca) if self.settings.ca else True,
-            timeout=60,
-            allow_redirects=False,
-        )
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        response = network.request("GET", url, ca=self.settings.ca, headers=headers)
         if response.status_code != 200:
-            raise OSError(f"{response.request.path_url} gave {response.status_code} {response.reason}")
+            raise OSError(f"{url.path} gave {response.status_code} {response.reason}")
         return response.json() or []  # Go writes an empty list as null
 
     @contextmanager

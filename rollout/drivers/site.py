@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import requests
-
-from ...core import wait
+from ...core import network, wait
 from ..artifacts import Keep
 from ..machines.common import Problem
 from ..manifest import Change, Side
@@ -87,8 +85,7 @@ class Site:
 
         def healthy() -> bool:
             try:
-                verify = str(oim.ca) if oim.ca else True
-                response = requests.get(str(oim.endpoint), verify=verify, timeout=10, allow_redirects=False)
+                response = network.request("GET", oim.endpoint, ca=oim.ca, timeout=10)
             except OSError as error:
                 answers.append(error)
                 return False

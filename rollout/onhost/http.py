@@ -6,28 +6,22 @@ import json
 from pathlib import Path
 from typing import Any
 
-import requests
+# This one runs on our own machine, with our own Python.
+from omnia_guest.core import network
+from omnia_guest.core.secrets import Url
 
 from .common import Refused
 
 
 def work(request: dict[str, Any]) -> dict[str, Any]:
-    with requests.Session() as session:
-        session.headers["Content-Type"] = "application/json"
-        if request["token_file"]:
-            token = Path(request["token_file"]).read_text(encoding="utf-8-sig").strip()
-            session.headers["Authorization"] = f"Bearer {token}"
-        for each in request["requests"]:
-            body = json.dumps(each["body"]) if "body" in each else None
-            response = session.request(
-                each["method"],
-                each["url"],
-                data=body,
-                verify=request["ca"] or True,
-                timeout=60,
-                allow_redirects=False,
-            )
-            if response.status_code not in (200, 201, 204):
-                path = response.request.path_url
-                raise Refused(f"{each['method']} {path} gave {response.status_code}: {response.text[:300]}")
+    headers = {"Content-Type": "application/json"}
+    if request["token_file"]:
+        token = Path(request["token_file"]).read_text(encoding="utf-8-sig").strip()
+        headers["Authorization"] = f"Bearer {token}"
+    ca = Path(request["ca"]) if request["ca"] else None
+    for each in request["requests"]:
+        url, body = Url(each["url"]), json.dumps(each["body"]) if "body" in each else None
+        response = network.request(each["method"], url, ca=ca, headers=headers, data=body)
+        if response.status_code not in (200, 201, 204):
+            raise Refused(f"{each['method']} {url.path} gave {response.status_code}: {response.text[:300]}")
     return {}

@@ -68,17 +68,17 @@ def closed_port():
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, address="127.0.0.1"):
     """Yields its address. Its certificate, which it signed itself, is `folder/ca.pem`."""
     port = closed_port()
-    certificate(folder / "ca.pem")
-    http = {"addr": f"127.0.0.1:{port}", "tls": {"certificate": "ca.pem", "key": "ca.key"}}
+    certificate(folder / "ca.pem", address)
+    http = {"addr": f"{address}:{port}", "tls": {"certificate": "ca.pem", "key": "ca.key"}}
     config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": http}
     (folder / "registry.yml").write_text(json.dumps(config))
 
     def listening():
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+            return probe.connect_ex((address, port)) == 0
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([program(), "serve", "registry.yml"], cwd=folder, **quiet) as server:

@@ -9,7 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from omnia_guest.builder import debian, download, pool
+from omnia_guest.core import network
 from omnia_guest.core.findings import Failure
+from omnia_guest.rollout.artifacts import Origin
+from omnia_guest.rollout.manifest import BootFile
 
 from tests.builder.registry import closed_port
 
@@ -19,7 +22,7 @@ SHA256 = hashlib.sha256(DATA).hexdigest()
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(download, "_PAUSES", (0, 0))
+    monkeypatch.setattr(network, "_PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -49,6 +52,13 @@ def test_a_passing_fault_is_tried_again(answers):
     url, script = answers
     script += [(503, 0), (200, 1000), (200, None)]
     assert obtain(url).read_bytes() == DATA
+
+
+def test_a_rollouts_boot_file_is_tried_again_too(answers, tmp_path):
+    url, script = answers
+    script += [(503, 0), (200, 300_000), (200, None)]
+    assert Origin(tmp_path).digest(BootFile(url=url), tmp_path / "copy") == SHA256
+    assert (tmp_path / "copy").read_bytes() == DATA
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,15 @@ def test_hooks_see_no_network_and_nothing_of_the_hosts_name_umask_or_clock(tmp_p
     assert (tree / "seen").stat().st_mtime == 1000
 
 
+def test_no_hook_can_write_the_hosts_proxy_or_ca_into_the_disk(tmp_path, monkeypatch):
+    for name in ("http_proxy", "HTTPS_PROXY", "all_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.setenv(name, "of-the-company")
+    (tmp_path / "work").mkdir()
+    source = elements.read(root_element(tmp_path, "env >seen"))
+    seen = (elements.run([source], ["site"], tmp_path / "work", 1000, {}) / "seen").read_text()
+    assert "SOURCE_DATE_EPOCH" in seen and "of-the-company" not in seen
+
+
 def test_a_failing_hook_is_reported_with_its_own_words(tmp_path):
     folder = root_element(tmp_path, "echo no such certificate >&2; false")
     (tmp_path / "work").mkdir()

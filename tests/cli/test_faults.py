@@ -14,6 +14,7 @@ from omnia_guest.cli.common.outcome import run
 from omnia_guest.core import events, logs
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.core.findings import Failure, Finding, Stage
+from omnia_guest.evidence import keys
 
 from tests.support import make_release, run_cli
 
@@ -94,6 +95,66 @@ def test_output_to_a_full_disk_is_an_error_and_to_a_closed_pipe_is_not(monkeypat
         code = run(lambda: Result(show=["text"]), as_json=as_json)
     said = capsys.readouterr().err
     assert (code, "No space is left for standard output" in said) == ((2, True) if full else (0, False))
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("--help >/dev/full", 2),
+        ("--version >/dev/full", 2),
+        ("profile >/dev/full 2>&1", 2),
+        ("profile --json >&-", 0),
+        ("--help >&- 2>&- <&-", 0),
+        ("--help >&$GONE", 0),
+        ("verify typo --key $KEY 2>/dev/full", 3),
+        ("verify typo --key $KEY 2>&-", 3),
+        ("verify typo --key $KEY --json >/dev/full", 3),
+        ("verify typo --key $KEY 2>&$GONE", 3),
+        ("--no-such-flag 2>/dev/full", 2),
+        ("restart kcp1 2>/dev/full >&-", 8),
+    ],
+)
+def test_a_full_or_closed_stream_is_never_a_bug(tmp_path, words, code):
+    keys.generate(tmp_path / "a.key")
+    reader, gone = os.pipe()
+    os.close(reader)
+    ran = subprocess.run(
+        ["bash", "-c", f'exec "$0" {words}', Path(sys.executable).with_name("omnia-guest")],
+        env=os.environ | {"GONE": str(gone), "KEY": str(tmp_path / "a.pub")},
+        pass_fds=[gone],
+        capture_output=True,
+        text=True,
+    )
+    os.close(gone)
+    assert (ran.returncode, ran.stdout) == (code, "") and "Traceback" not in ran.stderr
+
+
+def test_progress_that_cannot_be_shown_does_not_stop_the_work(monkeypatch, capsys):
+    with Path("/dev/full").open("w") as disk, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", disk)
+        code = run(events.step("Work")(lambda: Result({"done": True})), as_json=True)
+    assert (code, json.loads(capsys.readouterr().out)["done"]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "owner"),
+    [
+        ("release build --no-such-flag", 2, "release-engineer"),
+        ("release advisories import typo.zip", 2, "release-engineer"),
+        ("rollout plan --mapping typo.csv", 2, "operator"),
+        ("guest inventory --mapping typo.csv", 2, "cluster-administrator"),
+        ("guest verify typo --key keys/release.pub", 3, "cluster-administrator"),
+        ("guest verify keys/release.pub --key keys/release.pub", 3, "cluster-administrator"),
+        ("guest verify dist/latest --key keys/release.pub --disk typo", 3, "cluster-administrator"),
+        ("guest verify dist/latest --key other.pub", 3, "release-engineer"),
+    ],
+)
+def test_what_the_user_typed_is_the_users_to_mend(tmp_path, monkeypatch, words, code, owner):
+    monkeypatch.chdir(tmp_path)
+    make_release(tmp_path)
+    keys.generate(tmp_path / "other.key")
+    ran = run_cli(*words.split(), "--json")
+    assert (ran.code, ran.errors[0]["owner"]) == (code, owner)
 
 
 def test_only_a_run_that_began_and_failed_leaves_a_log_and_it_holds_no_secret(tmp_path, monkeypatch, capsys):

@@ -1,14 +1,17 @@
 """What the commands do, and leave behind, when no guest answers: each node is a closed loopback port."""
 
+import gzip
 import json
 import os
 import socket
 import tarfile
+from pathlib import Path
 
 import pytest
 from omnia_guest.core.documents import dump_yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests import web
 from tests.support import make_release, run_cli
 
 
@@ -62,6 +65,25 @@ def test_a_bundle_is_still_written_and_never_replaces_a_file(guest, tmp_path):
     assert status["nodes"][0]["reachability"] == "unreachable"
     before = out.read_bytes()
     assert guest("support-bundle", "--out", out).code == 2 and out.read_bytes() == before
+
+
+@pytest.mark.parametrize("form", [*web.FORMS, *web.NO_SCHEME])
+def test_a_urls_secret_is_in_no_output_log_event_or_bundle(guest, tmp_path, form):
+    out, url = tmp_path / "bundle.tar.gz", form.replace("HOST", "127.0.0.1:1")
+    ran = guest("support-bundle", "--out", out, "--events-url", url)
+    assert ran.code == (2 if form in web.NO_SCHEME else 5)
+    said = ran.out + ran.err
+    if ran.code == 5:
+        kept = [Path(ran.json["logs"], "run.log"), tmp_path / "state/events.jsonl"]
+        said += "".join(map(Path.read_text, kept)) + gzip.decompress(out.read_bytes()).decode()
+        assert "events_url" in said
+    assert web.SECRET not in said
+
+
+def test_a_web_server_is_not_said_to_speak_ssh(guest, tmp_path):
+    with web.serving(tmp_path) as server:
+        (error,) = guest("status", "--ssh-port", server.server_port).errors
+    assert error["found"] == "not-ssh"
 
 
 def test_no_kubeconfig_is_written(guest, tmp_path):

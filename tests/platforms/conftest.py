@@ -1,20 +1,14 @@
-import ctypes
-import os
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from omnia_guest.core import documents, files, process
-from omnia_guest.core.findings import Stage
+from omnia_guest.core import documents, files
 from omnia_guest.evidence import keys
 from omnia_guest.qualify.proxmox import api, server
 
 from tests import support
 from tests.platforms import pve_http
 from tests.platforms.pve import NODE, POOL, Pve
-from tests.tls import certificate
-
-CLONE_NEWNET = 0x40000000
+from tests.tls import issued
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +31,9 @@ def server_file(tmp_path, pve):
     """Serves the stand-in. Call it for a file that describes it, with any keys changed."""
     files.write(tmp_path / "token", pve_http.TOKEN + "\n", mode=0o600)
     with ExitStack() as stack:
-        url = stack.enter_context(pve_http.serving(pve.answer, certificate(tmp_path / "ca.pem")))
+        url = stack.enter_context(
+            pve_http.serving(pve.answer, issued(tmp_path / "pve.pem", tmp_path / "ca.pem"))
+        )
         usual = {"url": url, "ca": "ca.pem", "token_file": "token", "node": NODE, "pool": POOL}
         usual |= {"disk_storage": "disks", "file_storage": "files", "bridge": "vmbr1"}
         usual |= {"addresses": ["127.0.0.11", "127.0.0.12", "127.0.0.13"], "vip": "127.0.0.10"}
@@ -57,18 +53,3 @@ def signer(tmp_path):
 @pytest.fixture
 def candidate(tmp_path, signer):
     return support.make_candidate(tmp_path / "candidate", signer)
-
-
-@pytest.fixture
-def own_network():
-    """This thread, and all that it starts, gets a network namespace with only loopback."""
-    if os.geteuid() != 0:
-        pytest.skip("a network namespace needs root")
-    libc = ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as before:
-        assert libc.unshare(CLONE_NEWNET) == 0
-        try:
-            process.run(["ip", "link", "set", "lo", "up"], stage=Stage.PROVIDER, timeout=60)
-            yield
-        finally:
-            assert libc.setns(before.fileno(), CLONE_NEWNET) == 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import socket
+import ssl
 
 import pytest
 from omnia_guest.core import files
@@ -43,6 +44,24 @@ def test_an_unknown_authority_gets_no_token(connect, pve, tmp_path, ca):
     certificate(tmp_path / "other.pem")
     assert refusal(survey.version, connect(ca=ca)).field == "ca"
     assert not pve.requests
+
+
+def test_the_servers_own_authority_is_accepted_though_strict_checks_refuse_it(connect, tmp_path):
+    client = connect()
+    strict = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
+    with (
+        socket.create_connection(("127.0.0.1", int(client.server.url.rpartition(":")[2]))) as plain,
+        pytest.raises(ssl.SSLCertVerificationError, match="key usage"),
+    ):
+        strict.wrap_socket(plain, server_hostname="127.0.0.1")
+    assert survey.version(client)
+
+
+def test_with_no_ca_the_hosts_store_is_trusted_and_with_one_only_that(connect, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    assert survey.version(connect(ca=None))
+    assert refusal(survey.version, connect(ca=certificate(tmp_path / "other.pem").name)).field == "ca"
 
 
 def test_a_certificate_for_another_name_gets_no_token(connect, pve, tmp_path):

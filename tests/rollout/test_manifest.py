@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 from omnia_guest.core.findings import Stage
-from omnia_guest.evidence import keys
+from omnia_guest.evidence import bundle, keys
 from omnia_guest.evidence.trust import Trust
 from omnia_guest.rollout import signing
 from omnia_guest.rollout.artifacts import Keep, Origin
+
+from tests import web
 
 UPGRADE = "compute upgrade --update update.yml"
 SAMPLES = Path(__file__).parent / "samples"
@@ -85,10 +87,28 @@ def test_a_digest_that_is_written_down_must_hold(desk):
     assert desk.sign(nodes={"n1": change}).errors[0]["expected"] == "0" * 63 + "a"
 
 
-def test_a_credential_in_a_url_is_refused_and_not_shown(desk):
-    boot = {"boot": dict.fromkeys(("kernel", "initrd", "image"), "https://me:hunter22@127.0.0.1/x")}
-    ran = desk.sign(nodes={"n1": {"update": boot, "rollback": boot}})
-    assert ran.code == 2 and "hunter22" not in ran.out
+@pytest.mark.parametrize("form", [*web.FORMS, *web.NO_SCHEME])
+@pytest.mark.parametrize("key", ["image", "params"])
+def test_a_credential_in_a_url_is_refused_and_not_shown(desk, form, key):
+    boot = dict.fromkeys(("kernel", "initrd", "image"), "http://127.0.0.1:1/x")
+    side = {"boot": boot | {key: "conf=" * (key == "params") + form.replace("HOST", "127.0.0.1:1")}}
+    ran = desk.sign(nodes={"n1": {"update": side, "rollback": side}})
+    assert ran.code == 2 and "credential" in ran.errors[0]["message"]
+    assert web.SECRET not in ran.out + ran.err and not Path("update.yml.sigstore.json").exists()
+
+
+def test_a_manifest_that_was_signed_with_a_token_still_opens_for_its_rollback(desk):
+    side = {"boot": dict.fromkeys(("kernel", "initrd", "image"), "http://127.0.0.1:1/x?token=t")}
+    manifest = {
+        "name": "a",
+        "source": "1",
+        "target": "2",
+        "nodes": {"n1": {"update": side, "rollback": side}},
+    }
+    signer = keys.load_signer(Path("release.key"))
+    bundle.write(Path("old"), bundle.Statement(signing.PREDICATE, {"manifest": "0" * 64}, manifest), signer)
+    opened = signing.open_bundle(Path("old"), Trust.of_key(signer.public)).manifest
+    assert opened.change("nodes.n1").rollback.boot.image.url == side["boot"]["image"]
 
 
 def test_kept_copies_outlive_their_origin_and_are_checked_each_time(desk):
