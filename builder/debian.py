@@ -144,12 +144,17 @@ class _Apt:
         suites = {SUITE: self.source.main, f"{SUITE}-updates": self.source.main}
         suites[f"{SUITE}-security"] = self.source.security
         lines = (
-            f"deb [signed-by={KEYRING}{_expiry(uri)}] {Url(uri).reveal()} {name} main\n"
+            f"deb [signed-by={KEYRING}{_expiry(uri)}] {Url(uri).anonymous()} {name} main\n"
             for name, uri in suites.items()
         )
         files.write(self.folder / "sources.list", "".join(lines), mode=0o600)
         files.write(self.folder / "apt.conf", self._configuration(), mode=0o600)
-        self._run("apt-get", "update", "--error-on=any", fix=_MIRROR_FIX)
+        with files.scratch(self.folder) as work:
+            # In sources.list, apt would print a login, and misread one with a slash or no user.
+            logins = b"".join(_netrc(Url(uri)) for uri in (self.source.main, self.source.security))
+            files.write(work / "auth.conf", logins, mode=0o600)
+            option = ["-o", f"Dir::Etc::netrc={work.absolute()}/auth.conf"] if logins else []
+            self._run("apt-get", "update", "--error-on=any", *option, fix=_MIRROR_FIX)
         (self.folder / "updated").touch()
 
     def solve(self, names: list[str]) -> list[DebianPackage]:
@@ -200,6 +205,18 @@ class _Apt:
         env = {"APT_CONFIG": str(self.folder / "apt.conf")}
         env |= network.proxy_variables(Url(self.source.main), Url(self.source.security))
         return process.run(argv, stage=Stage.ARTIFACT, timeout=900, env=env, fix=fix).stdout
+
+
+def _netrc(uri: Url) -> bytes:
+    if not uri.credentials:
+        return b""
+    if re.search(rb"\s", b"".join(uri.credentials)):
+        message = f"The login of {uri} holds a space, which apt cannot take."
+        raise Failure(Finding(Stage.INPUT, message, "Use a login with none.", field="mirror"))
+    words = zip(
+        (b"machine", b"login", b"password"), (uri.anonymous().encode(), *uri.credentials), strict=True
+    )
+    return b"".join(b"%s %s\n" % pair for pair in words if pair[1])
 
 
 def _expiry(uri: str) -> str:

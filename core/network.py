@@ -84,8 +84,10 @@ def _stores() -> tuple[Path, ...]:
     named = [(name, os.environ.get(name, "")) for name in _CA_FILES]
     named += [("SSL_CERT_DIR", each) for each in os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)]
     for name, path in named:
-        if path and not os.access(path, os.R_OK):
-            message = f"{name} names {path}, which cannot be read."
+        if path and (
+            not os.access(path, os.R_OK) or (Path(path).is_file() and not _authorities((Path(path),)))
+        ):
+            message = f"{name} names {path}, which cannot be read as PEM certificates."
             raise Failure(Finding(Stage.INPUT, message, f"Correct {name}, or unset it.", field=name))
     # As in OpenSSL, each variable replaces its own default and leaves the other.
     usual = {"SSL_CERT_FILE": ssl.get_default_verify_paths().openssl_cafile, "SSL_CERT_DIR": _CA_FOLDER}
@@ -97,7 +99,12 @@ def _certificates(stores: tuple[Path, ...]) -> str:
     paths = (path for store in stores for path in (sorted(store.glob("*")) if store.is_dir() else [store]))
     readable = (path for path in paths if os.access(path, os.R_OK) and path.is_file())
     found = (each for path in readable for each in _CERTIFICATE.findall(path.read_bytes()))
-    return "".join(f"{each.decode()}\n" for each in dict.fromkeys(found))
+    sound, trial = [], ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for each in dict.fromkeys(map(bytes.decode, found)):
+        with suppress(ssl.SSLError):  # one damaged file of a store would cost all the others
+            trial.load_verify_locations(cadata=each)
+            sound.append(f"{each}\n")
+    return "".join(sound)
 
 
 _authorities = cache(_certificates)  # a build makes hundreds of requests
@@ -139,7 +146,7 @@ class Adapter(HTTPAdapter):
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
         if proxy.startswith("https:"):
             options["proxy_ssl_context"] = _context(authorities())
-        return super().proxy_manager_for(proxy, **options)  # type: ignore[no-untyped-call]
+        return super().proxy_manager_for(proxy, **options)
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """The context verifies. requests would add its own list of CAs to it here."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import ssl
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -60,6 +61,10 @@ def boot_file(root, url):
     assert Origin(root).digest(BootFile(url=f"{url}/kernel")) == SHA256
 
 
+def cached(folder, text):
+    return [path for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
 @pytest.fixture(autouse=True)
 def _plain_host(monkeypatch):
     monkeypatch.setattr(network, "_PAUSES", ())
@@ -69,17 +74,18 @@ def _plain_host(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def _registry_program():
-    registry.program()  # before the namespace, which has no way out
+def server_program():
+    return registry.program()  # before the namespace, which has no way out
 
 
 @pytest.fixture(params=[apt, conda_forge, feed, program, boot_file, skopeo.take])
-def company(request, tmp_path, cache_dir, settings, _registry_program, own_network):  # noqa: F811
+def company(request, tmp_path, monkeypatch, cache_dir, settings, server_program, own_network):  # noqa: F811
     """`fetch` downloads one kind of thing afresh, and says whether that went through the proxy."""
     process.run(["ip", "address", "add", ADDRESS, "dev", "lo"], stage=Stage.PROVIDER, timeout=60)
     with ExitStack() as stack:
         proxy, count = stack.enter_context(web.proxying(tmp_path))
         if request.param is skopeo.take:
+            monkeypatch.setattr(registry, "program", lambda: server_program)
             name = f"{stack.enter_context(registry.serving(tmp_path, ADDRESS))}/site/tool:v1"
             registry.write_archive(tmp_path / "a.tar")
             given = ("tool", ImageSource(reference=f"{name}@{registry.push(tmp_path / 'a.tar', name)}"))
@@ -121,17 +127,19 @@ def test_each_trusts_the_hosts_store_and_no_stranger(company, tmp_path, monkeypa
     with pytest.raises(Failure, match=r"(?i)certificate"):
         company.fetch()
     files.write(tmp_path / "store/company.crt", company.ca.read_bytes())
+    files.write(tmp_path / "store/a-damaged.crt", company.ca.read_text().replace("MII", "", 1))
     company.fetch(SSL_CERT_DIR=f"{tmp_path / 'main'}:{tmp_path / 'store'}")
-    with pytest.raises(Failure, match=r"SSL_CERT_FILE names .*typo"):
-        company.fetch(SSL_CERT_FILE=tmp_path / "typo")
+    for wrong in ("typo", "ca.der"):
+        (tmp_path / "ca.der").write_bytes(ssl.PEM_cert_to_DER_cert(company.ca.read_text()))
+        with pytest.raises(Failure, match=rf"SSL_CERT_FILE names .*{wrong}"):
+            company.fetch(SSL_CERT_FILE=tmp_path / wrong)
     monkeypatch.setattr(network, "_CA_FOLDER", str(tmp_path / "store"))
     company.fetch()
 
 
 def test_a_proxys_password_is_in_no_error_and_no_cached_file(company, cache_dir):
     company.fetch(SSL_CERT_FILE=company.ca, https_proxy=company.proxy)
-    kept = [path.read_bytes() for path in cache_dir.rglob("*") if path.is_file()]
-    assert not any(company.proxy.encode() in data for data in kept)
+    assert not cached(cache_dir, company.proxy)
     with pytest.raises(Failure) as failed:
         company.fetch(SSL_CERT_FILE=company.ca, https_proxy=company.proxy.replace("@", "@wrong@"))
     assert web.SECRET not in str(failed.value.findings)
@@ -142,6 +150,7 @@ def test_a_proxys_password_is_in_no_error_and_no_cached_file(company, cache_dir)
 def test_each_logs_in_as_its_url_says(kind, form, tmp_path, settings):  # noqa: F811
     with web.serving(tmp_path, wants=web.FORMS[form]) as server:
         kind(tmp_path, url := form.replace("HOST/a", server.host))
+        assert not cached(tmp_path / "cache", web.FORMS[form][0]) + list(tmp_path.rglob("auth.conf"))
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)
         server.wants = ("another:login", "")
         with pytest.raises(Failure, match="401") as failed:
