@@ -12,16 +12,18 @@ _SHAPES = [
     re.compile(r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+"),  # a JSON web token
     re.compile(r"(client-key-data:\s*|--certificate-key[= ]|certificateKey:\s*|PVEAPIToken=)\S+"),
     # URLs in other programs' words, and in values that were refused. Our own are `Url`s.
-    re.compile(r'(https?://)(?:[^\s"/:@\[]*:(?!\d*[/?#,;\s])[^\s"]{1,999}|[^\s"/?#]+)(?=@)', re.IGNORECASE),
-    re.compile(r'(://[^\s"/:@]*:)[^\s"/]+(?=@(?!sha256:))'),
     re.compile(
         r"([?&][\w.-]{0,40}(?:token|key|secret|pass|passw(?:or)?d|pwd|sig|signature|auth|authorization"
         r"""|credentials?|jwt)=)(?!\[redacted\])[^\s&"']+""",
         re.IGNORECASE,
     ),
+]
+_LOGINS = [
+    re.compile(r'(https?://)(?:[^\s"/:@\[]*:(?!\d*[/?#,;\s])[^\s"]{1,512}|[^\s"/?#]+)(?=@)', re.IGNORECASE),
+    re.compile(r'(://[^\s"/:@]*:)[^\s"/]+(?=@(?!sha256:))'),
     # With no scheme: not an image's NAME:TAG@sha256, a video mode's @60, or the id of a Proxmox task.
     re.compile(
-        r"""(?<![^\s"'`(=])((?!UPID:|mailto:)[\w.%+-]{1,99}:)[^\s"/]{1,999}"""
+        r"""(?<![^\s"'`(=])((?!UPID:|mailto:)[\w.%+-]{1,99}:)[^\s"/]{1,512}"""
         r"(?=@(?!sha256:)(?:[A-Za-z\[]|\d+\.\d+\.))"
     ),
 ]
@@ -148,7 +150,13 @@ def redact(text: str) -> str:
     for shape in _SHAPES:
         if shape.search(text):  # far quicker than a `sub` that finds nothing
             text = shape.sub(rf"\g<1>{MASK}", text)
-    return text
+    return "\n".join(_without_logins(line) if "@" in line else line for line in text.split("\n"))
+
+
+def _without_logins(line: str) -> str:
+    for shape in _LOGINS:
+        line = shape.sub(rf"\g<1>{MASK}", line)
+    return line
 
 
 def redact_all(value: object) -> object:
