@@ -42,7 +42,7 @@ class Unavailable(OSError):
 
 
 def _variable(name: str) -> str:
-    return os.environ.get(name, os.environ.get(name.upper(), "")).strip()
+    return (os.environ.get(name) or os.environ.get(name.upper(), "")).strip()
 
 
 def proxies() -> dict[str, Url]:

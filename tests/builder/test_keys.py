@@ -96,7 +96,7 @@ def test_a_change_to_the_profile_or_to_diskimage_builder(monkeypatch):
 @pytest.mark.parametrize("listed", [pipeline._BASE_CODE, pipeline._KUBERNETES_CODE])
 def test_a_stages_key_covers_the_modules_that_it_imports(listed):
     # These only hand over files by digest, or describe inputs that the key holds by value.
-    neutral = {"cache", "debian", "lock", "pool", "settings"}
+    neutral = {"cache", "debian", "download", "lock", "pool", "settings"}
     here = Path(pipeline.__file__).parent
     nodes = (
         n for name in listed if name.endswith(".py") for n in ast.walk(ast.parse((here / name).read_text()))

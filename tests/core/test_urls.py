@@ -14,6 +14,7 @@ from tests.web import FORMS, NO_SCHEME, SECRET
 @pytest.fixture(autouse=True)
 def _no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.delenv("NO_PROXY", raising=False)
 
 
 @pytest.mark.parametrize("form", [*FORMS, *NO_SCHEME, f"https://HOST/a?t={SECRET}", f"https://HOST?{SECRET}"])
