@@ -9,7 +9,7 @@ from pathlib import Path
 
 import diskimage_builder  # type: ignore[import-untyped]
 
-from ..core import documents, logs, namespaces, process
+from ..core import documents, files, logs, namespaces, paths, process
 from ..core.findings import Failure, Finding, Stage
 from . import ownership, tree
 
@@ -58,11 +58,12 @@ class Source:
 
 
 def read(folder: Path) -> Source:
-    name = folder.resolve().name
+    name = paths.real(folder).name
     if not folder.is_dir() or not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
         fix = "Give an element's own folder, named with letters, digits and dashes."
         raise Failure(Finding(Stage.INPUT, f"{folder} is not an element.", fix, file=str(folder)))
     found = [n for n, _ in tree.walk(folder) if not {".git", "__pycache__"} & set(n.split("/"))]
+    found = [n for n in found if not files.is_macos_metadata(n)]
     if sum((folder / n).lstat().st_size for n in found) > _SIZE_LIMIT:
         message = f"{folder} is larger than an element's limit of {_SIZE_LIMIT >> 20} MiB."
         raise Failure(Finding(Stage.INPUT, message, "Ship large files as an image.", file=str(folder)))

@@ -77,6 +77,15 @@ def check_group(name: str, admit: Callable[[str], object]) -> str:
     raise Failure(Finding(Stage.SCOPE, message, fix, field="group", expected=roles.CONTROL_PLANE, found=name))
 
 
+def require_configurable(role: str) -> str:
+    """A release may qualify a group that this version has no nodes, seeds or configuration for."""
+    if role == roles.CONTROL_PLANE:
+        return role
+    message = f"The release has the group {role}, but this version can set up only {roles.CONTROL_PLANE}."
+    fix = "Leave out --group to work on the control plane. Ask the product owner about other groups."
+    raise Failure(Finding(Stage.SCOPE, message, fix, field="group", expected=roles.CONTROL_PLANE, found=role))
+
+
 def _excluded(name: str, field: str) -> Finding | None:
     words = re.findall("[a-z]+", name.lower())
     if "oim" in words:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..core import events, telemetry
+from ..core import events, files, telemetry
 from ..core.findings import Finding, errors, exit_code
 from ..core.telemetry import Metric
 from .run import Run
@@ -22,6 +22,7 @@ def recorded(run: Run, command: str) -> Iterator[list[Finding]]:
     """Put the run's findings in the list; a failed push adds a warning to it."""
     findings: list[Finding] = []
     started = time.monotonic()
+    files.make_private_folder(run.site.state)
     with telemetry.recording(run.site.state / "events.jsonl") as lines:
         about = {"command": command, "cluster": run.site.cluster.name, "dry_run": run.options.dry_run}
         events.emit("run", f"{command} started", seconds=None, **about)

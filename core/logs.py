@@ -6,7 +6,7 @@ import shutil
 import time
 from pathlib import Path
 
-from . import paths
+from . import files, paths
 
 KEPT_RUNS = 30
 _RUN_NAME = re.compile(r"\d{8}-\d{6}-\d+")
@@ -25,7 +25,9 @@ def folder() -> Path:
     if _folder is None:
         parent = _parent or paths.state_dir() / "logs"
         made = parent / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-        made.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not _parent:
+            files.make_private_folder(paths.state_dir())
+        files.make_private_folder(made)
         _folder = made
         _prune(parent)
     return _folder

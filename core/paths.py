@@ -1,5 +1,6 @@
 """Where the tools keep what outlives one run."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -8,6 +9,16 @@ def _user_dir(override: str, xdg: str, default: str) -> Path:
     if chosen := os.environ.get(override):
         return Path(chosen).absolute()
     return Path(os.environ.get(xdg) or Path.home() / default) / "omnia-guest"
+
+
+def real(path: Path) -> Path:
+    """As `Path.resolve`, but a loop of links is an OSError that names the path, on every Python."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise
+    return path.resolve()
 
 
 def cache_dir() -> Path:

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime
 
 from ..core.documents import Model
 from . import bundle, layout
+from .attempts import Attempt
 from .record import Record
 from .trust import Trust
 
@@ -30,14 +31,27 @@ class Checked:
     approval: Approval
     key: str
     current: bool  # false once a record has been added or replaced
+    development_key: bool = False
 
 
 def subjects(
-    digests: Mapping[str, str], disk: str, profile: str, group: str, records: Sequence[Record]
+    digests: Mapping[str, str],
+    disk: str,
+    profile: str,
+    group: str,
+    records: Sequence[Record],
+    failures: Sequence[Attempt] = (),
 ) -> dict[str, str]:
     own = (layout.record_bundle(each.name) for each in records if each.group == group)
     names = (disk, layout.profile_file(profile), layout.group_file(group), *own)
-    return {name: digests.get(name, "") for name in names}
+    # The approver signs for having been shown the failures that no record tells of any more.
+    present = [each.attempt for each in records]
+    shown = {
+        layout.attempt_folder(each.label): each.sha256
+        for each in failures
+        if each.group == group and each not in present
+    }
+    return {name: digests.get(name, "") for name in names} | shown
 
 
 def role_of(name: str) -> Approver | None:
@@ -54,6 +68,7 @@ def read(
     disk: str,
     profile: str,
     records: Sequence[Record],
+    failures: Sequence[Attempt] = (),
 ) -> Checked:
     statement = bundle.read(path, PREDICATE_TYPE, trust, role)
     found = bundle.parse(path, statement.predicate, Approval)
@@ -61,9 +76,8 @@ def read(
         raise bundle.refusal(path, f"holds the approval of {found.role} for {found.group}")
     if statement.subjects.get(disk) != digests[disk]:
         raise bundle.refusal(path, "is the approval of another disk")
-    return Checked(
-        found, statement.key, statement.subjects == subjects(digests, disk, profile, found.group, records)
-    )
+    current = statement.subjects == subjects(digests, disk, profile, found.group, records, failures)
+    return Checked(found, statement.key, current, statement.development_key)
 
 
 def missing(approvals: Sequence[Checked], group: str, unchecked: Sequence[str]) -> list[str]:

@@ -25,7 +25,12 @@ def approve(
             raise Failure(Finding(Stage.ARTIFACT, message, fix, field="key"))
     made = approval.Approval(role=role, group=group, time=datetime.now(UTC), comment=comment)
     subjects = approval.subjects(
-        checked.digests, checked.qcow2.name, checked.profile.name, group, checked.records
+        checked.digests,
+        checked.qcow2.name,
+        checked.profile.name,
+        group,
+        checked.records,
+        checked.history.failures,
     )
     statement = bundle.Statement(approval.PREDICATE_TYPE, subjects, made.model_dump(mode="json"))
     bundle.write(checked.folder / layout.approval_bundle(group, role), statement, signer)

@@ -21,6 +21,7 @@ STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 LIMIT = 64 * MIB
 REFETCH = "Get the release again from its publisher, and check that you hold the right key."
 M = TypeVar("M", bound=BaseModel)
+_DEVELOPMENT_KEY = "developmentKey"
 _MALFORMED = (ValueError, KeyError, TypeError, RecursionError)
 
 
@@ -30,12 +31,26 @@ class Statement:
     subjects: Mapping[str, str]  # SHA-256 by name
     predicate: dict[str, Any]
     key: str = field(default="", compare=False)  # the hint of the key that it was verified with
+    # What the signer says of the signing. They annotate the first subject, which every predicate type has.
+    notes: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def development_key(self) -> bool:
+        return bool(self.notes.get(_DEVELOPMENT_KEY))
 
 
 def write(path: Path, statement: Statement, signer: Signer) -> None:
+    subjects: list[dict[str, Any]] = [
+        {"name": name, "digest": {"sha256": sha}} for name, sha in statement.subjects.items()
+    ]
+    notes = {name: value for name, value in statement.notes.items() if name != _DEVELOPMENT_KEY}
+    if signer.development:
+        notes[_DEVELOPMENT_KEY] = True
+    if notes and subjects:
+        subjects[0]["annotations"] = notes
     body = {
         "_type": STATEMENT_TYPE,
-        "subject": [{"name": name, "digest": {"sha256": sha}} for name, sha in statement.subjects.items()],
+        "subject": subjects,
         "predicateType": statement.predicate_type,
         "predicate": statement.predicate,
     }
@@ -122,7 +137,8 @@ def _statement(path: Path, payload: bytes, key: str) -> Statement:
     subjects = {str(each["name"]): str(each["digest"]["sha256"]) for each in body["subject"]}
     if len(subjects) != len(body["subject"]):
         raise refusal(path, "names one file twice")
-    return Statement(body["predicateType"], subjects, dict(body["predicate"]), key)
+    notes = dict(body["subject"][0].get("annotations", {})) if subjects else {}
+    return Statement(body["predicateType"], subjects, dict(body["predicate"]), key, notes)
 
 
 def _signed_bytes(payload: bytes) -> bytes:

@@ -1,14 +1,17 @@
 """Compare a folder's files with signed digests. Large files are hashed side by side, and each only once."""
 
 import hashlib
+import shlex
 import threading
 from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from ..core import files
 from ..core.findings import Failure, Finding, Stage, user
 from . import bundle, layout
 
@@ -59,7 +62,15 @@ class Folder:
 
     def added(self, covered: Collection[str]) -> list[Finding]:
         extra = sorted(self.names.difference(covered))
-        return [bundle.problem(self.path / name, f"is not part of the {self._what}") for name in extra]
+        # What a killed command left in a candidate is never read, and never published.
+        return [self._stray(name) for name in extra if self._what == "release" or not files.is_partial(name)]
+
+    def _stray(self, name: str) -> Finding:
+        found = bundle.problem(self.path / name, f"is not part of the {self._what}")
+        if not files.is_macos_metadata(name):
+            return found
+        command = f"find {shlex.quote(str(self.path))} \\( -name .DS_Store -o -name '._*' \\) -delete"
+        return replace(found, fix=f"Delete it: macOS adds such files. `{command}` deletes them all.")
 
     def changed(self, claims: Iterable[Claim]) -> list[Finding]:
         signed: dict[str, set[str]] = {}

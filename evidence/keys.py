@@ -19,7 +19,7 @@ from ..core.text import read_text
 
 PASSPHRASE_VARIABLE = "OMNIA_GUEST_PASSPHRASE"
 Algorithm = Literal["p256", "ed25519"]
-# PEM readers skip text before the key. With it, the key stays a development key when named or copied.
+# For people, and all that marks the development keys of version 0.1.0. PEM readers skip it.
 _DEVELOPMENT_MARK = "omnia-guest development key\n"
 _PEM = serialization.Encoding.PEM
 _SPKI = serialization.PublicFormat.SubjectPublicKeyInfo
@@ -51,6 +51,14 @@ class Signer:
     key: ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
     development: bool = False  # made by us for want of a supplied key
 
+    def __post_init__(self) -> None:
+        if isinstance(self.key, ec.EllipticCurvePrivateKey):
+            secret = self.key.private_numbers().private_value.to_bytes(32, "big")
+        else:
+            secret = self.key.private_bytes_raw()
+        if secret == _marked(secret[:24]):
+            object.__setattr__(self, "development", True)
+
     @property
     def public(self) -> PublicKey:
         return PublicKey(self.key.public_key())
@@ -66,11 +74,7 @@ def generate(
 ) -> Signer:
     """Write a new key to `path`, and its public half beside it as `.pub`."""
     require_unused(path)
-    key = (
-        ec.generate_private_key(ec.SECP256R1())
-        if algorithm == "p256"
-        else ed25519.Ed25519PrivateKey.generate()
-    )
+    key = _new_key(algorithm, development)
     encryption = (
         serialization.BestAvailableEncryption(os.fsencode(passphrase))
         if passphrase
@@ -80,6 +84,23 @@ def generate(
     files.write(path.with_suffix(".pub"), key.public_key().public_bytes(_PEM, _SPKI))
     files.write(path, (_DEVELOPMENT_MARK if development else "") + private, mode=0o600)
     return Signer(key, development)
+
+
+def _new_key(
+    algorithm: Algorithm, development: bool
+) -> ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey:
+    if not development:
+        p256 = algorithm == "p256"
+        return ec.generate_private_key(ec.SECP256R1()) if p256 else ed25519.Ed25519PrivateKey.generate()
+    secret = _marked(b"\x7f" + os.urandom(23))  # the first byte keeps it below the curve's order
+    if algorithm == "p256":
+        return ec.derive_private_key(int.from_bytes(secret, "big"), ec.SECP256R1())
+    return ed25519.Ed25519PrivateKey.from_private_bytes(secret)
+
+
+def _marked(start: bytes) -> bytes:
+    """A development key's secret ends in a checksum of its start, which no conversion can drop."""
+    return start + hashlib.sha256(_DEVELOPMENT_MARK.encode() + start).digest()[:8]
 
 
 def require_unused(path: Path) -> None:
@@ -124,7 +145,7 @@ def load_signer(path: Path) -> Signer:
         key = None
     if not isinstance(key, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey) or _other_curve(key):
         raise _not_a_key(path, "private")
-    return Signer(key, development=text.startswith(_DEVELOPMENT_MARK))
+    return Signer(key, development=_DEVELOPMENT_MARK.strip() in text)
 
 
 def load_public(path: Path) -> PublicKey:

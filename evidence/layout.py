@@ -25,6 +25,7 @@ SEED = "seed.iso"
 LOCK = "lock.json"
 PROFILES = "profiles"
 RECORDS = "records"
+ATTEMPT_LOG = "records/attempts/log.sigstore.json"
 VERSION = r"[0-9A-Za-z][0-9A-Za-z.+_-]{0,79}"
 
 
@@ -61,6 +62,10 @@ def profile_file(name: str) -> str:
 
 def record_bundle(name: str) -> str:
     return f"evidence/record-{name}.sigstore.json"
+
+
+def attempt_folder(label: str) -> str:
+    return f"{RECORDS}/attempts/{label}"
 
 
 def file_names(folder: Path) -> list[str]:

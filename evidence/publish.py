@@ -1,21 +1,24 @@
 """Turn a qualified candidate into a release. It appears whole, by rename, or not at all."""
 
+import errno
+import os
 import re
 import secrets
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..core import files
+from ..core import files, paths
 from ..core.findings import Failure, Finding, Stage, raise_on_errors
 from ..profiles.catalog import FIRST_GROUP
-from . import bundle, chain, grade, layout, profile_versions, report, verify
+from . import bundle, chain, grade, latest, layout, profile_versions, report, verify
 from .keys import Signer
 from .trust import Trust
 
 KEPT_DEVELOPMENT_RELEASES = 3
-_DEVELOPMENT = re.compile(r".+-dev\.\d{14}\.[0-9a-f]{4}")
+_DEVELOPMENT = re.compile(r"omnia-guest-.+-dev\.\d{14}\.[0-9a-f]{4}")
 
 
 def development_version(base: str) -> str:
@@ -23,7 +26,13 @@ def development_version(base: str) -> str:
 
 
 def publish(
-    candidate: Path, dist: Path, signer: Signer, trust: Trust, *, production: bool = False
+    candidate: Path,
+    dist: Path,
+    signer: Signer,
+    trust: Trust,
+    *,
+    production: bool = False,
+    force_latest: bool = False,
 ) -> verify.Verified:
     """The candidate is left as it was. With `production`, a lower grade is refused."""
     trust.require(signer.public, "release")
@@ -32,20 +41,19 @@ def publish(
     checked = replace(checked, missing=grade.missing_for_production(checked, development_key=development_key))
     _require_ready(checked, dist, production)
     final = dist / layout.release_name(checked.version)
+    files.make_folder(dist, 0o755)
     with files.lock(dist / ".lock", stage=Stage.ARTIFACT, timeout=600):
         raise_on_errors(name_taken(dist, checked.version))
         raise_on_errors(profile_versions.judge(checked.profiles.values(), profile_versions.released(dist)))
-        with files.staged(final) as folder:
-            # Copies, not links: booting the candidate's disk must not change the release.
-            shutil.copytree(checked.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-            _seal(folder, checked, signer, trust)
-            chain.check(folder, signer.public)
-            published = verify.verify_release(folder, trust)
-            for name in layout.file_names(folder):
-                files.sync(folder / name)
-        files.point(dist / "latest", final.name)
+        try:
+            published = _write(final, checked, signer, trust)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # a failed copy names its source
+                raise OSError(error.errno, error.strerror, str(final)) from error
+            raise
+        warnings = latest.move(dist, published, force=force_latest)
         _prune(dist)
-    return replace(published, folder=final.resolve())
+    return replace(published, folder=final.resolve(), warnings=warnings)
 
 
 def name_taken(dist: Path, version: str) -> list[Finding]:
@@ -67,7 +75,7 @@ def _require_ready(checked: verify.Verified, dist: Path, production: bool) -> No
     def refuse(message: str, fix: str) -> Failure:
         return Failure(Finding(Stage.ARTIFACT, message, fix))
 
-    if dist.resolve().is_relative_to(checked.folder):
+    if paths.real(dist).is_relative_to(checked.folder):
         raise refuse(f"{dist} lies inside the candidate.", "Choose a --dist outside it.")
     for disk in (checked.qcow2, checked.raw):
         if disk.name in checked.digests and disk.name not in checked.checked_disks:
@@ -81,6 +89,23 @@ def _require_ready(checked: verify.Verified, dist: Path, production: bool) -> No
     if production and checked.missing:
         fix = "Supply it, or publish at development grade by leaving out --grade."
         raise Failure(*lacking(checked.missing, fix), data={"missing": checked.missing})
+
+
+def _write(final: Path, checked: verify.Verified, signer: Signer, trust: Trust) -> verify.Verified:
+    with files.staged(final) as folder:
+        folder.chmod(0o700)  # until its files have their modes
+        for name in layout.file_names(checked.folder):
+            if not files.is_partial(name):
+                files.make_folder((folder / name).parent)
+                # Copies, not links: booting the candidate's disk must not change the release.
+                shutil.copyfile(checked.folder / name, folder / name)
+        _seal(folder, checked, signer, trust)
+        chain.check(folder, signer.public)
+        published = verify.verify_release(folder, trust)
+        files.make_public(folder)
+        for name in layout.file_names(folder):
+            files.sync(folder / name)
+    return published
 
 
 def _seal(folder: Path, checked: verify.Verified, signer: Signer, trust: Trust) -> None:
@@ -102,6 +127,7 @@ def _seal(folder: Path, checked: verify.Verified, signer: Signer, trust: Trust) 
         "releaseId": checked.version,
         "publishedOn": checked.judged_at.isoformat(),
         "developmentKey": signer.development,
+        "gradeRules": grade.RULES,
     }
     bundle.write(folder / layout.RELEASE, bundle.Statement(verify.RELEASE_PREDICATE, made, predicate), signer)
 
@@ -110,6 +136,8 @@ def _prune(dist: Path) -> None:
     releases = [path for path in dist.iterdir() if _DEVELOPMENT.fullmatch(path.name)]
     releases.sort(key=lambda path: path.stat().st_mtime)
     for old in releases[:-KEPT_DEVELOPMENT_RELEASES]:
-        # Moved aside first, so that no half-removed release is ever seen.
-        with files.scratch(dist) as trash:
+        if old.resolve() == Path(os.path.realpath(dist / "latest")):
+            continue
+        # Moved aside first, so that no half-removed release is ever seen. The next publish tries again.
+        with suppress(OSError), files.scratch(dist) as trash:
             old.rename(trash / old.name)

@@ -1,6 +1,6 @@
 """A qualification record: what really ran, on which disk, and how it ended."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ..core import files
 from ..core.documents import Model
-from . import bundle, chain, layout
+from . import attempts, bundle, chain, layout
 from .keys import Signer
 from .trust import Trust
 
@@ -63,6 +63,10 @@ class Record(Model):
     def name(self) -> str:
         return f"{self.platform}-{self.profile}-{self.group}"
 
+    @property
+    def attempt(self) -> attempts.Attempt:
+        return attempts.Attempt.of(self.model_dump(mode="json"))
+
     @model_validator(mode="after")
     def _claims_only_what_ran(self) -> Self:
         results = {each.result for each in self.scenarios} | {each.result for each in self.checks}
@@ -76,8 +80,16 @@ def folder(candidate: Path, record: Record) -> Path:
     return candidate / layout.RECORDS / record.name
 
 
+def log(candidate: Path, record: Record, signer: Signer, others: Sequence[attempts.Attempt] = ()) -> bool:
+    """Log the attempt, and keep the record that it replaces. A supplement is written once, and has no log."""
+    if logged := (candidate / layout.PROVENANCE).exists():
+        attempts.add(candidate, record.disk_sha256, record.attempt, signer, others)
+    return logged
+
+
 def write(candidate: Path, record: Record, signer: Signer) -> None:
     """Write record.json, and sign for it and for the files already beside it (JUnit, consoles)."""
+    notes = {attempts.LOGGED: True} if log(candidate, record, signer) else {}
     home = folder(candidate, record)
     content = record.model_dump(mode="json")
     files.write_json(home / "record.json", content)
@@ -87,7 +99,7 @@ def write(candidate: Path, record: Record, signer: Signer) -> None:
     for disk in candidate.glob("*.qcow2"):  # a supplement has none, and is no step of the release
         within = f"{layout.RECORDS}/{record.name}"
         made |= chain.link(candidate, within, "qualify", {disk.name: record.disk_sha256}, made, signer)
-    statement = bundle.Statement(PREDICATE_TYPE, {DISK: record.disk_sha256, **made}, content)
+    statement = bundle.Statement(PREDICATE_TYPE, {DISK: record.disk_sha256, **made}, content, notes=notes)
     bundle.write(candidate / layout.record_bundle(record.name), statement, signer)
 
 
@@ -95,7 +107,13 @@ def read(
     path: Path, trust: Trust, disk_sha256: str, built: Mapping[str, str]
 ) -> tuple[Record, dict[str, str]]:
     """A record of this disk and of a profile among the `built` files, and the files that it signs for."""
-    statement = bundle.read(path, PREDICATE_TYPE, trust, "qualify")
+    return check(path, bundle.read(path, PREDICATE_TYPE, trust, "qualify"), disk_sha256, built)
+
+
+def check(
+    path: Path, statement: bundle.Statement, disk_sha256: str, built: Mapping[str, str]
+) -> tuple[Record, dict[str, str]]:
+    """As `read`, of a statement whose signature has passed."""
     found = bundle.parse(path, statement.predicate, Record)
     if {found.disk_sha256, statement.subjects.get(DISK)} != {disk_sha256}:
         raise bundle.refusal(path, "is the record of another disk")

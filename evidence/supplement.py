@@ -5,6 +5,7 @@ It is laid out as a candidate's records are, so `record.write` fills it. It neve
 
 from pathlib import Path
 
+from ..core import files, paths
 from ..core.findings import Failure, Finding, Stage, raise_on_errors
 from . import bundle, layout, record
 from .integrity import Claim, Folder
@@ -15,13 +16,13 @@ from .verified import Verified
 
 def prepare(out: Path, release: Verified) -> Path:
     """Make the folder. Call it before the run, so that a bad choice costs no time."""
-    out = out.resolve()
+    out = paths.real(out)
     if out.is_relative_to(release.folder):
         problem = "lies inside the release, which never changes"
     elif out.exists() and (not out.is_dir() or any(out.iterdir())):
         problem = "exists, and is not an empty folder"
     else:
-        out.mkdir(parents=True, exist_ok=True)
+        files.make_folder(out)
         return out
     fix = "Choose a new folder outside the release."
     raise Failure(Finding(Stage.INPUT, f"{out} {problem}.", fix, field="--out", file=str(out)))

@@ -1,13 +1,15 @@
 """What a release or candidate is known to say once it has been verified, and which groups that qualifies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from ..core.findings import Finding
 from ..profiles.catalog import FIRST_GROUP
 from ..profiles.model import Group, Profile
 from . import approval, layout
+from .attempts import History
 from .licences import Entitlement
 from .provenance import Provenance
 from .record import Record
@@ -45,6 +47,10 @@ class Verified:
     approvals: list[approval.Checked]
     unchecked_approvals: list[str]  # files whose role has no trusted key; they count for nothing
     checked_disks: list[str]  # the disk files that were read
+    history: History = field(default_factory=History)
+    development_signed: list[str] = field(default_factory=list)  # the scan, records and approvals that are
+    first_rules: bool = False  # it was published when the grade asked for less, and keeps that grade
+    warnings: list[Finding] = field(default_factory=list)  # of publishing it
 
     @property
     def grade(self) -> str:

@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from ..core import files
 from ..core.findings import Failure, Finding, Stage, raise_on_errors, user
 from ..profiles import catalog
-from . import approval, bundle, grade, layout, licences, provenance, record, vulnerabilities
+from . import approval, attempts, bundle, grade, layout, licences, provenance, record, vulnerabilities
 from .integrity import Claim, Folder
 from .trust import Trust
 from .verified import Verified as Verified
@@ -26,6 +26,7 @@ class Release(BaseModel):
 
     published: AwareDatetime | None = Field(None, alias="publishedOn")
     development_key: bool = Field(False, alias="developmentKey")
+    rules: int = Field(1, alias="gradeRules")
 
 
 def verify_release(folder: Path, trust: Trust, *, disks: bool = True) -> Verified:
@@ -87,12 +88,19 @@ def _verify(
     claims = [*claims, *built.subjects.items()]
     held.start(name for name, _ in _needed(claims, held, disks))
 
-    records, bundles = [], {}
+    records, bundles, development, in_log = [], {}, [], []
     for name in held.matching(layout.record_bundle("*")):
-        found, signed = record.read(held.plain(name), trust, built.subjects[disk], built.subjects)
+        statement = bundle.read(held.plain(name), record.PREDICATE_TYPE, trust, "qualify")
+        found, signed = record.check(held.path / name, statement, built.subjects[disk], built.subjects)
+        if statement.development_key and found.verdict != "not-run":  # which claims nothing
+            development.append(name)
+        if statement.notes.get(attempts.LOGGED):
+            in_log.append(found)
         records.append(found)
         claims += signed.items()
         bundles[name] = files.sha256(held.path / name)
+    history, kept = _history(held, trust, built.subjects[disk], records, in_log)
+    claims += kept.items()
     digests = dict(claims) | bundles
 
     approvals, unchecked = [], []
@@ -102,12 +110,20 @@ def _verify(
             raise bundle.refusal(path, "is the approval of no known role")
         if trust.keys(role):
             about = approval.read(
-                path, role, trust, digests, disk=disk, profile=build.profile, records=records
+                path,
+                role,
+                trust,
+                digests,
+                disk=disk,
+                profile=build.profile,
+                records=records,
+                failures=history.failures,
             )
             approvals.append(about)
+            development += [name] if about.development_key else []
         else:
             unchecked.append(name)
-    scan, entitlement = _contents(held, trust, {disk: built.subjects[disk]})
+    scan, entitlement, marked = _contents(held, trust, {disk: built.subjects[disk]})
 
     self_signed = {
         layout.PROVENANCE,
@@ -139,15 +155,35 @@ def _verify(
         approvals=approvals,
         unchecked_approvals=unchecked,
         checked_disks=sorted({name for name, _ in needed if layout.is_disk(name)}),
+        history=history,
+        development_signed=marked + development,
+        first_rules=release is not None and release.rules < grade.RULES,
     )
     development_key = build.development_key or bool(release and release.development_key)
     return replace(verified, missing=grade.missing_for_production(verified, development_key=development_key))
 
 
+def _history(
+    held: Folder, trust: Trust, disk_sha256: str, records: list[record.Record], in_log: list[record.Record]
+) -> tuple[attempts.History, dict[str, str]]:
+    """Every attempt, and the digests of their files. The log tells of one whose files are gone."""
+    logged, kept = list[attempts.Attempt](), {}
+    if layout.ATTEMPT_LOG in held.names:
+        path = held.plain(layout.ATTEMPT_LOG)
+        logged, signed = attempts.read(path, trust, disk_sha256)
+        kept = {name: sha for name, sha in signed.items() if name in held.names}
+        kept[layout.ATTEMPT_LOG] = files.sha256(path)
+    unlogged = [each.name for each in in_log if each.attempt not in logged]
+    return attempts.History(attempts.merged(logged, [each.attempt for each in records]), unlogged), kept
+
+
 def _contents(
     held: Folder, trust: Trust, disk: dict[str, str]
-) -> tuple[vulnerabilities.Scan | None, licences.Entitlement | None]:
-    """The statements about what the disk holds. One that was never made lowers the grade."""
+) -> tuple[vulnerabilities.Scan | None, licences.Entitlement | None, list[str]]:
+    """The statements about what the disk holds. One that was never made lowers the grade.
+
+    The list names those that a development key signed.
+    """
     statements, scan, entitlement = {}, None, None
     if layout.SBOM in held.names:
         statements[layout.SBOM] = bundle.read(held.plain(layout.SBOM), SBOM_PREDICATE, trust, "build")
@@ -162,7 +198,7 @@ def _contents(
     for name, statement in statements.items():
         if statement.subjects != disk:
             raise bundle.refusal(held.path / name, "is about another disk")
-    return scan, entitlement
+    return scan, entitlement, [name for name, each in statements.items() if each.development_key]
 
 
 def _needed(claims: Iterable[Claim], held: Folder, disks: bool) -> list[Claim]:

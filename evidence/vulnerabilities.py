@@ -17,6 +17,8 @@ PREDICATE_TYPE = "https://in-toto.io/attestation/vulns/v0.2"
 NOT_SCANNED_TYPE = "urn:omnia-guest:not-scanned:v1"
 OURS = "omniaGuest"  # the predicate's key that holds a Scan
 FRESH = timedelta(days=7)
+AHEAD = timedelta(days=1)  # what clocks and time zones may differ by
+LONGEST_WAIVER = timedelta(days=366)
 # A database with fewer advisories is a sample, or cut short.
 FLOORS = {"Debian:13": 5000, "Go": 1000}
 Threshold = Literal["low", "medium", "high", "critical"]
@@ -30,6 +32,8 @@ class Database(Model):
     size: int  # in bytes
     sha256: str
     newest: AwareDatetime | None  # the last change to an advisory, which copying cannot freshen
+    # The last change to the Nth newest advisory, for each N of `paces`. Year 1 stands for no date.
+    nth_newest: dict[int, AwareDatetime] = Field(default_factory=dict)
 
 
 class Waiver(Model):
@@ -104,7 +108,35 @@ class Scan(Model):
             missing.append(
                 f"Debian's security updates for {', '.join(each.source for each in suite.outdated)}"
             )
-        return missing
+        return list(dict.fromkeys(missing + self.doubts(at)))
+
+    def doubts(self, at: datetime) -> list[str]:
+        """The part of `missing` that the first rules of the grade did not ask for."""
+        needs = [need for each in self.databases for need in _database_doubts(each, at)]
+        if self.findings is not None:
+            needs += dated_ahead("a scan", self.time, at)
+            if at - self.time > FRESH:
+                needs.append(f"a scan at most {FRESH.days} days old (it is of {self.time.date()})")
+        if suite := self.security_suite:
+            needs += dated_ahead("a security suite comparison", max(suite.checked, suite.issued), at)
+        over, last = SEVERITIES[SEVERITIES.index(self.threshold) :], at.date() + LONGEST_WAIVER
+        far = {
+            f.id for f in self.findings or [] if f.severity in over and f.waiver and f.waiver.expires > last
+        }
+        if far:
+            named = ", ".join(sorted(far)[:5]) + (f" and {len(far) - 5:,} more" if len(far) > 5 else "")
+            needs.append(f"waivers that expire within a year (not so for {named})")
+        return needs
+
+
+def dated_ahead(what: str, when: datetime, at: datetime) -> list[str]:
+    """A date in the future would keep evidence fresh for ever."""
+    return [f"{what} that is not dated in the future (it is of {when.date()})"] if when - at > AHEAD else []
+
+
+def paces(advisories: int) -> dict[int, timedelta]:
+    """How many advisories must have changed within what time, so that a few cannot freshen an old feed."""
+    return {max(advisories // 100, 10): timedelta(days=90), 5: timedelta(days=14)}
 
 
 def database_needs(databases: list[Database], at: datetime) -> list[str]:
@@ -119,7 +151,17 @@ def database_needs(databases: list[Database], at: datetime) -> list[str]:
         if found and (found.newest is None or at - found.newest > FRESH):
             newest = f"its newest is of {found.newest.date()}" if found.newest else "none has a date"
             needs.append(f"{ecosystem} advisories at most {FRESH.days} days old ({newest})")
-    return needs
+    return needs + [need for each in databases for need in _database_doubts(each, at)]
+
+
+def _database_doubts(database: Database, at: datetime) -> list[str]:
+    if database.newest is None or at - database.newest > FRESH:
+        return []  # it is called old already
+    for count, within in paces(database.advisories).items():
+        if (changed := database.nth_newest.get(count)) and at - changed > within:
+            seen = f"fewer than {count:,} of its advisories changed within {within.days} days"
+            return [f"a {database.ecosystem} advisory database that is current as a whole ({seen})"]
+    return dated_ahead(f"a {database.ecosystem} advisory database", database.newest, at)
 
 
 def write(folder: Path, disk: dict[str, str], scan: Scan, signer: Signer) -> None:

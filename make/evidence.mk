@@ -1,4 +1,4 @@
-.PHONY: schemas bench-verify
+.PHONY: schemas bench-verify bench-waivers
 schemas:
 	@$(call set-up)
 	$(BIN)/python schemas/generate.py
@@ -7,3 +7,7 @@ schemas:
 bench-verify:
 	@$(call set-up)
 	$(BIN)/python -m benchmarks.verify $(BENCH_FLAGS)
+
+bench-waivers:
+	@$(call set-up)
+	$(BIN)/python -m benchmarks.waivers

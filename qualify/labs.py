@@ -99,7 +99,7 @@ def guard() -> AbstractContextManager[None]:
 def claim(name: str | None, provider: str, clean: Cleaner) -> Iterator[Lab]:
     """A new lab that goes away with the block. What killed labs left behind goes first."""
     lab = Lab(name or f"run-{secrets.token_hex(3)}")
-    home().mkdir(parents=True, exist_ok=True, mode=0o700)
+    files.make_private_folder(home())
     with ExitStack() as stack:
         with guard():
             _sweep(clean)

@@ -36,6 +36,7 @@ def release(
     trust = trust or Trust.of_key(signer.public)
     _check(settings, dist, signer, trust, ("build", "qualify", "release"))
     settings = replace(settings, accelerators=accelerators.in_order(accelerator))
+    files.make_folder(dist, 0o755)
     with files.scratch(dist) as work:
         with events.step("build"):
             builder.build(settings, work / "candidate", signer)
@@ -58,6 +59,7 @@ def production_candidate(
         found = foreseen(settings, dist, suite=suite, signer=signer, trust=trust, accelerator=accelerator)
         raise_on_errors(found)
     _check(settings, dist, signer, trust, ("build", "qualify"))
+    files.make_folder(dist, 0o755)
     candidate = dist / f"candidate-{settings.version}"
     with events.step("build"):
         builder.build(replace(settings, accelerators=("kvm",)), candidate, signer)

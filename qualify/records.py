@@ -1,14 +1,15 @@
 """Turn a run into records, and put them in a candidate."""
 
+import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..core import files
+from ..core import documents, files, paths
 from ..core.findings import Finding, Stage
-from ..evidence import layout, record
+from ..evidence import attempts, layout, record
 from ..evidence.keys import Signer
 from ..evidence.record import Record
 from ..evidence.verify import Verified
@@ -86,7 +87,8 @@ def store(
     run: Run | None = None,
     more: Mapping[str, object] | None = None,
 ) -> None:
-    """Replace the record of that name. An interruption leaves none, and so a folder that still verifies."""
+    """The record of that name is kept as an attempt. An interruption leaves a folder that still verifies."""
+    record.log(folder, made, signer, _remember(made, signer))
     home = record.folder(folder, made)
 
     def remove() -> None:
@@ -95,7 +97,7 @@ def store(
 
     try:
         remove()
-        home.mkdir(parents=True)
+        files.make_folder(home)
         if run:
             _copy_exhibits(run, made, home)
         for name, content in (more or {}).items():
@@ -125,6 +127,21 @@ def refusals(made: Sequence[Record]) -> list[Finding]:
     fix = "Mend that, then qualify again."
     failed = [each for each in made if each.verdict == "failed"]
     return [Finding(Stage.ARTIFACT, f"Not qualified: {each.reason}.", fix) for each in failed]
+
+
+def _remember(made: Record, signer: Signer) -> list[attempts.Attempt]:
+    """This lab's failures with this disk. They are kept outside too, so a fresh copy of it hides none."""
+    lab = hashlib.sha256(signer.public.hint.encode()).hexdigest()[:16]
+    path = paths.state_dir() / "attempts" / f"{made.disk_sha256}-{lab}.json"
+    if made.verdict == "failed":
+        with files.lock(path.with_name(".lock"), stage=Stage.ARTIFACT, timeout=60):
+            known = attempts.merged(_failures_in(path), [made.attempt])
+            files.write_json(path, attempts.Log(attempts=known).model_dump(mode="json"))
+    return _failures_in(path)
+
+
+def _failures_in(path: Path) -> list[attempts.Attempt]:
+    return documents.load_json(path, attempts.Log, stage=Stage.ARTIFACT).attempts if path.exists() else []
 
 
 def _copy_exhibits(run: Run, made: Record, home: Path) -> None:

@@ -68,5 +68,5 @@ def require_role(signer: Signer, trust: Trust) -> None:
 
 def alone_with(candidate: Path) -> AbstractContextManager[None]:
     """The lock lies outside the candidate, where it would be an unsigned file."""
-    name = hashlib.sha256(bytes(candidate.resolve())).hexdigest()[:16]
+    name = hashlib.sha256(bytes(paths.real(candidate))).hexdigest()[:16]
     return files.lock(paths.state_dir() / "locks" / f"candidate-{name}", stage=Stage.ARTIFACT, timeout=0)

@@ -40,7 +40,7 @@ class Store:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        files.make_private_folder(self.folder)
         with ExitStack() as stack:
             stack.enter_context(files.lock(self.folder / "lock", stage=Stage.ROLLOUT, timeout=2))
             self._need_one([stack.enter_context(replica.locked()) for replica in self._replicas])

@@ -10,6 +10,7 @@ stage-receipt: builder.cache:Receipt
 
 # evidence
 approval: evidence.approval:Approval
+attempts: evidence.attempts:Log
 components: evidence.components:Components
 licences: evidence.licences:Entitlement
 policy: builder.contents.policy:Policy

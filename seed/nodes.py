@@ -54,8 +54,10 @@ def write_seeds(site: Site, format: Format = "nocloud", out: Path | None = None)
     user = _user(site)
     networks = {node.hostname: _network(site, node) for node in site.nodes}
     folder = out or site.seeds
-    for each in (site.seeds, folder):
-        each.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for each in (site.state, site.seeds):
+        files.make_private_folder(each)
+    if not folder.is_dir():
+        files.make_private_folder(folder)
     seeds, host_keys = Seeds({}, folder / "known_hosts", {}, [], {}, []), {}
     with files.lock(site.seeds / ".lock", stage=Stage.INPUT, timeout=30):
         for node in site.nodes:

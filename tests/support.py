@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -37,6 +39,15 @@ def run_cli(program, *arguments):
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
         code = main([str(each) for each in arguments])
     return Ran(code, out.getvalue(), err.getvalue())
+
+
+def killed_at(call, program, *arguments):
+    """Run a command in a process that gets SIGKILL at its first `os.CALL`."""
+    code = (
+        f"import os; from omnia_guest.cli.{program}.main import main\n"
+        f"os.{call} = lambda *_, **__: os.kill(os.getpid(), 9)\nmain()"
+    )
+    assert subprocess.run([sys.executable, "-c", code, *arguments], timeout=120).returncode == -9
 
 
 def make_candidate(

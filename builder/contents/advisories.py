@@ -3,10 +3,10 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -14,13 +14,14 @@ from ...core import events, files, paths
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import Url
 from ...core.text import MIB
-from ...evidence.vulnerabilities import FLOORS, Database
+from ...evidence.vulnerabilities import AHEAD, FLOORS, Database, paces
 from .. import download
 
 # An archive holds every release of its ecosystem; we count the advisories of the one that we ship.
 ARCHIVES = {ecosystem.partition(":")[0]: ecosystem for ecosystem in FLOORS}
 LARGEST_RECORD = 16 * MIB
 LARGEST_TOTAL = 16 * 1024 * MIB
+_NEVER = datetime.min.replace(tzinfo=UTC)
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 _FIX = "Get it again whole: an all.zip of OSV, or a folder of those or of OSV records in JSON."
 
@@ -46,61 +47,115 @@ def held(folder: Path) -> dict[str, Path]:
     return {name: path for name in ARCHIVES if (path := archive(folder, name)).is_file()}
 
 
-def fetch(url: str, folder: Path) -> list[Database]:
-    """Nothing is replaced unless every archive has arrived whole."""
+def fetch(url: str, folder: Path, *, replace: bool = False) -> list[Database]:
+    """Nothing is stored unless every archive has arrived whole."""
     with files.scratch(folder) as work:
         for name in ARCHIVES:
             with events.step(f"Download the {name} advisories"):
                 fix = "Check --url. Across an air gap, use `omnia-release advisories import`."
                 download.fetch(Url(url) / name / "all.zip", work / f"{name}.zip", fix=fix)
-        return store([work / f"{name}.zip" for name in ARCHIVES], folder, Stage.ARTIFACT)
+        return store([work / f"{name}.zip" for name in ARCHIVES], folder, Stage.ARTIFACT, replace=replace)
 
 
-def store(sources: Sequence[Path], folder: Path, stage: Stage = Stage.INPUT) -> list[Database]:
-    """Replace the archive of each ecosystem that the sources speak of. One bad record refuses them all."""
-    with files.scratch(folder) as work, events.step("Check and store the advisories"):
-        latest: dict[tuple[str, str], datetime] = {}
+def store(
+    sources: Sequence[Path], folder: Path, stage: Stage = Stage.INPUT, *, replace: bool = False
+) -> list[Database]:
+    """Add the sources' records, and keep the newest of each id. One bad record refuses them all.
+
+    With `replace`, nothing is kept of an ecosystem that the sources speak of.
+    """
+    with (
+        files.scratch(folder) as work,
+        files.lock(folder, stage=stage, timeout=3600),
+        events.step("Check and store the advisories"),
+    ):
+        horizon = datetime.now(UTC) + AHEAD
+        given: dict[str, dict[str, datetime]] = {}
+        elsewhere: dict[str, datetime] = {}  # as a withdrawal may be, which then names no package
         for record in _records(sources, stage):
-            for name in {each.partition(":")[0] for each in record.ecosystems} & set(ARCHIVES):
-                latest[name, record.id] = max(record.modified, latest.get((name, record.id), record.modified))
-        if not (names := {name for name, _ in latest}):
+            own = [given.setdefault(name, {}) for name in _archives_of(record)]
+            for dates in own or [elsewhere]:
+                dates[record.id] = max(_dated(record, horizon), dates.get(record.id, _NEVER))
+        if not given:
             message = f"{', '.join(map(str, sources))} holds no advisory for {' or '.join(ARCHIVES)}."
             raise Failure(Finding(stage, message, _FIX))
         with ExitStack() as stack:
-            zips = {
-                n: stack.enter_context(zipfile.ZipFile(work / n, "w", zipfile.ZIP_DEFLATED)) for n in names
-            }
+            zips = {n: stack.enter_context(zipfile.ZipFile(work / n, "w")) for n in given}
+            for name, dates in given.items():
+                for record in _kept(archive(folder, name), dates, elsewhere, horizon, replace):
+                    dates.pop(record.id, None)
+                    _add(zips[name], record)
             for record in _records(sources, stage):
-                for name in names:
-                    if latest.get((name, record.id)) == record.modified:
-                        del latest[name, record.id]
-                        entry = zipfile.ZipInfo(f"{len(zips[name].filelist)}.json")
-                        zips[name].writestr(entry, record.data, zipfile.ZIP_DEFLATED, 1)
-        for name in names:
+                for name in _archives_of(record):
+                    if given[name].get(record.id) == _dated(record, horizon):
+                        del given[name][record.id]
+                        _add(zips[name], record)
+        for name in given:
             files.sync(work / name)
-            archive(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            files.make_folder(archive(folder, name).parent)
+            (work / name).chmod(0o644)
             (work / name).replace(archive(folder, name))
         return describe(folder)
 
 
 def describe(folder: Path) -> list[Database]:
-    found, horizon = [], datetime.now(UTC) + timedelta(days=1)
+    found, horizon = [], datetime.now(UTC) + AHEAD
     for name, path in held(folder).items():
         own = (each for each in _records([path], Stage.ARTIFACT) if ARCHIVES[name] in each.ecosystems)
-        dates = [each.modified for each in own if not each.withdrawn]
-        # A date in the future would keep a database fresh for ever, and year 1 stands for "none".
-        newest = max((each for each in dates if each.year > 1 and each < horizon), default=None)
-        size, digest = path.stat().st_size, files.sha256(path)
+        dates = sorted((_dated(each, horizon) for each in own if not each.withdrawn), reverse=True)
+        whole = len(dates) >= FLOORS[ARCHIVES[name]]
         found.append(
-            Database(ecosystem=ARCHIVES[name], advisories=len(dates), size=size, sha256=digest, newest=newest)
+            Database(
+                ecosystem=ARCHIVES[name],
+                advisories=len(dates),
+                size=path.stat().st_size,
+                sha256=files.sha256(path),
+                newest=dates[0] if dates and dates[0] > _NEVER else None,
+                nth_newest={n: dates[n - 1] for n in paces(len(dates)) if whole and n <= len(dates)},
+            )
         )
     return found
+
+
+def _kept(
+    path: Path,
+    given: Mapping[str, datetime],
+    elsewhere: Mapping[str, datetime],
+    horizon: datetime,
+    replace: bool,
+) -> Iterator[Record]:
+    """The held records that the sources lack, or have in an older version."""
+    lacking = 0
+    try:
+        for record in _records([path] if path.is_file() else [], Stage.ARTIFACT):
+            offered = given.get(record.id) or elsewhere.get(record.id)
+            lacking += offered is None
+            if not replace and (offered is None or offered < _dated(record, horizon)):
+                yield record
+    except Failure as damage:  # getting it again is how a damaged database is mended
+        events.note(f"Dropped what could not be read of the earlier database: {damage}")
+    if lacking:
+        events.note(f"{'Dropped' if replace else 'Kept'} {lacking:,} advisories that only {path} had")
+
+
+def _archives_of(record: Record) -> set[str]:
+    return {each.partition(":")[0] for each in record.ecosystems} & set(ARCHIVES)
+
+
+def _dated(record: Record, horizon: datetime) -> datetime:
+    """A date in the future would keep a record the newest for ever, and year 1 stands for none."""
+    return record.modified if record.modified.year > 1 and record.modified < horizon else _NEVER
+
+
+def _add(packed: zipfile.ZipFile, record: Record) -> None:
+    packed.writestr(zipfile.ZipInfo(f"{len(packed.filelist)}.json"), record.data, zipfile.ZIP_DEFLATED, 1)
 
 
 def _records(sources: Sequence[Path], stage: Stage) -> Iterator[Record]:
     total = 0
     for source in sources:
         below = (path for path in source.rglob("*") if path.suffix in (".json", ".zip") and path.is_file())
+        below = (path for path in below if not files.is_macos_metadata(str(path.relative_to(source))))
         for path in sorted(below) if source.is_dir() else [source]:
             place = str(path)
             try:
@@ -124,7 +179,7 @@ def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
         return
     with zipfile.ZipFile(path) as packed:
         for entry in packed.infolist():
-            if entry.filename.endswith(".json") and not entry.filename.startswith("__MACOSX/"):
+            if entry.filename.endswith(".json") and not files.is_macos_metadata(entry.filename):
                 with packed.open(entry) as member:
                     yield f"{entry.filename} in {path}", member
 

@@ -62,7 +62,9 @@ def _run(packages: list[Lookup], work: Path, offline: bool) -> dict[Lookup, list
             found[named] = each.get("vulnerabilities") or []
     if skipped := [each.name for each in packages if each not in found]:
         said = "\n".join(complaints[:10]) or f"It exited with {ran.returncode}, and left out {skipped[0]}."
-        fix = "Get the advisories again with `omnia-release advisories fetch` or `import`."
+        fix = (
+            "Get the advisories again with `omnia-release advisories fetch --replace` or `import --replace`."
+        )
         raise Failure(Finding(Stage.ARTIFACT, f"osv-scanner did not scan every package.\n{said}", fix))
     return found
 

@@ -62,7 +62,7 @@ def scan(components: list[Component], settings: BuildSettings, rules: Rules, sta
         databases=result.databases,
         packages=result.packages,
         unscanned=result.unscanned,
-        findings=waivers.apply(rules.waivers, result.findings),
+        findings=waivers.apply(rules.waivers, result.findings, settings.version),
         security_suite=suite,
     )
 
@@ -75,7 +75,9 @@ def scan_again(candidate: Path, settings: BuildSettings, signer: Signer, trust: 
     if layout.COMPONENTS not in checked.digests:
         raise bundle.refusal(checked.folder / layout.COMPONENTS, "is missing")
     listed = documents.load_json(checked.folder / layout.COMPONENTS, Components, stage=Stage.ARTIFACT)
-    made = scan(listed.components, settings, rules, cache.Stages(cache.folder()))
+    made = scan(
+        listed.components, replace(settings, version=checked.version), rules, cache.Stages(cache.folder())
+    )
     if made.security_suite is None and checked.scan:  # the earlier comparison keeps its own date
         made = made.model_copy(update={"security_suite": checked.scan.security_suite})
     vulnerabilities.write(checked.folder, {checked.qcow2.name: checked.disk_sha256}, made, signer)

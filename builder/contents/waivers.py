@@ -1,16 +1,19 @@
 """Waivers, read from an OpenVEX document. Each needs a reason and an expiry."""
 
+import heapq
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Literal
+from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ...core import documents
+from ...core import documents, events
 from ...core.findings import Finding, raise_on_errors
 from ...core.text import MIB
 from ...evidence.components import plain_purl
@@ -18,6 +21,29 @@ from ...evidence.vulnerabilities import Vulnerability, Waiver
 
 # OpenVEX has no field for it, and its schema allows none of our own.
 _EXPIRY = re.compile(r"\bexpires(?: on)?[:\s]+(\d{4}-\d\d-\d\d)(?:T[\d:.+-]+Z?)?\b[.;,]?", re.IGNORECASE)
+_FURTHEST = timedelta(days=5 * 366)  # a later date is a slip, or means "never"
+_JUSTIFICATIONS = (
+    "component_not_present",
+    "vulnerable_code_not_present",
+    "vulnerable_code_not_in_execute_path",
+    "vulnerable_code_cannot_be_controlled_by_adversary",
+    "inline_mitigations_already_exist",
+)
+_OURS = "pkg:generic/omnia-guest"
+_ARCHITECTURES = {"amd64", "x86_64", "all", "any", "source"}
+_CODENAMES = {"bullseye": "11", "bookworm": "12", "trixie": "13", "forky": "14"}
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What narrows a statement about a package."""
+
+    within: tuple[str, ...] = ()  # the products that it is named as a subcomponent of
+    qualifiers: tuple[tuple[str, str], ...] = ()
+
+    def holds(self, finding: Vulnerability, version: str | None) -> bool:
+        ours = all(product in (_OURS, f"{_OURS}@{version}") for product in self.within)
+        return ours and all(_agrees(key, value, finding) for key, value in self.qualifiers)
 
 
 class _Vex(BaseModel):
@@ -31,9 +57,12 @@ class _Product(_Vex):
     identifiers: dict[str, str] = Field(default_factory=dict)
     subcomponents: list["_Product"] = Field(default_factory=list)
 
-    def purls(self) -> list[str]:
-        own = [self.identifiers.get("purl", self.id)]
-        return [purl for each in self.subcomponents for purl in each.purls()] or own
+    def packages(self, within: tuple[str, ...] = ()) -> Iterator[tuple[str, _Scope]]:
+        own = self.identifiers.get("purl", self.id)
+        for each in self.subcomponents:
+            yield from each.packages((*within, _purl(own)))
+        if not self.subcomponents:
+            yield _purl(own), _Scope(within, _qualifiers(own))
 
 
 class _Named(_Vex):
@@ -61,16 +90,22 @@ class Rule:
     names: set[str]
     purls: set[str]
     waiver: Waiver | None  # None takes back an earlier waiver
+    scopes: Mapping[str, set[_Scope]] = field(default_factory=dict)  # by package URL; one must hold
 
-    def covers(self, finding: Vulnerability) -> bool:
-        """It names the package as advisories do, or all its components; with or without a version."""
-        package = finding.package
-        kind = "golang/" if package.ecosystem == "Go" else "deb/debian/"
-        bare = f"pkg:{kind}{package.name}"
-        whole = {bare, f"{bare}@{package.version}", f"{bare}@v{package.version}"}
-        parts = [{purl, purl.rpartition("@")[0]} for purl in map(plain_purl, finding.components)]
-        named = bool(whole & self.purls) or all(part & self.purls for part in parts)
-        return named and bool(_ids(*self.names) & _ids(finding.id, *finding.advisories))
+    def covers(self, finding: Vulnerability, version: str | None = None) -> bool:
+        """`version` is that of the release."""
+        about = _ids(*self.names) & _ids(finding.id, *finding.advisories)
+        return bool(about) and self._names_package(finding, version)
+
+    def _names_package(self, finding: Vulnerability, version: str | None) -> bool:
+        """As advisories do, or all its components; with or without a version."""
+
+        def named(spellings: set[str]) -> bool:
+            scopes = (each for purl in spellings & self.purls for each in self.scopes.get(purl, [_Scope()]))
+            return any(each.holds(finding, version) for each in scopes)
+
+        whole, *parts = _spellings(finding)
+        return named(whole) or (bool(parts) and all(map(named, parts)))
 
 
 def load(path: Path) -> list[Rule]:
@@ -79,7 +114,9 @@ def load(path: Path) -> list[Rule]:
     rules, problems = [], list[Finding]()
     for index, each in enumerate(vex.statements):
         name, waiver = each.vulnerability.name, None
-        purls = {_purl(purl) for product in each.products for purl in product.purls()}
+        purls: dict[str, set[_Scope]] = {}
+        for purl, scope in (found for product in each.products for found in product.packages()):
+            purls.setdefault(purl, set()).add(scope)
         faults = {}
         if not all(purl.startswith("pkg:") for purl in purls):
             faults["products"] = (
@@ -91,9 +128,16 @@ def load(path: Path) -> list[Rule]:
             reason = ": ".join(
                 filter(None, map(str.strip, (each.justification, each.impact_statement, notes)))
             )
-            if not reason:
+            if each.justification and each.justification not in _JUSTIFICATIONS:
+                fix = f"Write one of {', '.join(_JUSTIFICATIONS)}. Your own words go in `impact_statement`."
+                faults["justification"] = "a justification that OpenVEX has", fix
+            if not any(map(str.isalnum, reason)):
                 faults["impact_statement"] = "a reason", "Add `justification` or `impact_statement`."
-            if expires := _expiry(each.status_notes):
+            expires = _expiry(each.status_notes)
+            if expires and expires > date.today() + _FURTHEST:
+                fix = "Write the day by which it is to be looked at again, within a year."
+                faults["status_notes"] = f"a nearer expiry than {expires}", fix
+            elif expires:
                 waiver = Waiver(status=each.status, reason=reason, author=vex.author, expires=expires)
             else:
                 faults["status_notes"] = (
@@ -104,17 +148,64 @@ def load(path: Path) -> list[Rule]:
             problems.append(
                 document.finding(("statements", index, key), f"The waiver of {name} needs {what}.", fix)
             )
-        rules.append(Rule({name, *each.vulnerability.aliases}, purls, waiver))
+        rules.append(Rule({name, *each.vulnerability.aliases}, set(purls), waiver, purls))
     raise_on_errors(problems)
     return rules
 
 
-def apply(rules: Sequence[Rule], findings: Sequence[Vulnerability]) -> list[Vulnerability]:
-    """Of the statements about a finding, the last in the file holds."""
-    return [
-        each.model_copy(update={"waiver": next((r.waiver for r in reversed(rules) if r.covers(each)), None)})
-        for each in findings
-    ]
+def apply(
+    rules: Sequence[Rule], findings: Sequence[Vulnerability], version: str | None = None
+) -> list[Vulnerability]:
+    """Of the statements about a finding, the last in the file holds. `version` is that of the release."""
+    index: dict[tuple[str, str], list[int]] = {}
+    for number, rule in enumerate(rules):
+        for key in itertools.product(_ids(*rule.names), rule.purls):
+            index.setdefault(key, []).append(number)
+    judged, passed_over = [], set()
+    for finding in findings:
+        keys = itertools.product(_ids(finding.id, *finding.advisories), set().union(*_spellings(finding)))
+        near = [reversed(index[key]) for key in keys if key in index]
+        last_first = (rules[number] for number in heapq.merge(*near, reverse=True))
+        rule = next((each for each in last_first if each._names_package(finding, version)), None)
+        if near and not rule:
+            passed_over.add(finding.id)
+        judged.append(finding.model_copy(update={"waiver": rule.waiver if rule else None}))
+    for name in sorted(passed_over):
+        events.note(
+            f"{name} is not waived: its statement is for another product, or for a part of the package"
+        )
+    return judged
+
+
+def _spellings(finding: Vulnerability) -> list[set[str]]:
+    """The package URLs of the package as advisories name it, then those of each component."""
+    package = finding.package
+    bare = f"pkg:{'golang/' if package.ecosystem == 'Go' else 'deb/debian/'}{package.name}"
+    whole = {bare, f"{bare}@{package.version}", f"{bare}@v{package.version}"}
+    return [whole, *({purl, purl.rpartition("@")[0]} for purl in map(plain_purl, finding.components))]
+
+
+def _qualifiers(purl: str) -> tuple[tuple[str, str], ...]:
+    """A subpath narrows a package URL as they do."""
+    rest, _, subpath = purl.partition("#")
+    pairs = [(key.lower(), value) for key, value in parse_qsl(rest.partition("?")[2].replace("+", "%2B"))]
+    return (*pairs, *([("#", subpath)] if subpath else []))
+
+
+def _agrees(key: str, value: str, finding: Vulnerability) -> bool:
+    package = finding.package
+    if key == "distro":
+        release = value.lower().removeprefix("debian-").partition(".")[0]
+        return package.ecosystem == f"Debian:{_CODENAMES.get(release, release)}"
+    usual = {
+        "arch": _ARCHITECTURES,
+        "goarch": {"amd64"},
+        "goos": {"linux"},
+        "type": {"module"},
+        "upstream": {package.name, f"{package.name}@{package.version}"},
+        "epoch": {package.version.partition(":")[0] if ":" in package.version else "0"},
+    }
+    return value in usual.get(key, ()) or all((key, value) in _qualifiers(p) for p in finding.components)
 
 
 def _ids(*names: str) -> set[str]:

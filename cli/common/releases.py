@@ -22,6 +22,7 @@ def describe(release: Verified) -> Result:
         "grade": release.grade,
         "missing": release.missing,
         "records": records,
+        "attempts": [each.model_dump(mode="json") for each in release.history.attempts],
         "vulnerabilities": vulnerabilities,
     }
     name = f"the candidate {release.version}" if release.candidate else release.folder.name
@@ -32,7 +33,7 @@ def describe(release: Verified) -> Result:
     ]
     if release.missing:
         show += ["Production grade also needs:", *(f"  - {need}" for need in release.missing)]
-    return Result(data, grade.ageing(release, datetime.now(UTC)), show)
+    return Result(data, grade.warnings(release, datetime.now(UTC)), show)
 
 
 def summarise(records: Sequence[Record]) -> tuple[list[dict[str, Any]], Table]:

@@ -106,6 +106,8 @@ def handoff(
     sizes = group.minimum if size == "minimum" else group.recommended
     release = opened.admitted.releases[0]
     made = page.handoff(opened.site, release, group, sizes, host, platform or ())
+    if not out:
+        files.make_private_folder(opened.site.state)
     path = out or opened.site.state / "handoff.md"
     path = path / "handoff.md" if path.is_dir() else path
     files.write(path, made.page)

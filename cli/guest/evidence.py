@@ -66,7 +66,10 @@ def groups(
     from ...evidence.verify import verify_release
     from ...profiles import catalog
 
-    rule = f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation."
+    rule = (
+        f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation, "
+        "and this version cannot set it up."
+    )
     if release:
         standings = verify_release(release, load_trust(key=key, trust=trust), disks=False).standings()
     else:

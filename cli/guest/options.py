@@ -57,9 +57,10 @@ class SiteOptions(SiteFlags):
         return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
 
     def _group(self) -> str:
-        from ...configure.boundary import check_group
+        from ...configure.boundary import check_group, require_configurable
 
-        return check_group(self.group, lambda role: self._admit(self.read().release_settings(), role, True))
+        role = check_group(self.group, lambda role: self._admit(self.read().release_settings(), role, True))
+        return require_configurable(role)
 
     def _admit(self, site: "ReleaseSettings", group: str, any_grade: bool, disks: bool = False) -> "Admitted":
         from ...configure.release_gate import admit

@@ -40,9 +40,10 @@ def join_command(
 def export(site: SiteOptions, out: Annotated[Path, typer.Option(help="A new folder.")]) -> Result:
     """Copy the images from the nodes, as one OCI archive each. Changes no node."""
     from ...configure.operations import exporting
+    from ...core import paths
 
     exporting.require_empty(out)
-    _, result = on_guests(site, "images-export", partial(exporting.export, out=out.resolve()))
+    _, result = on_guests(site, "images-export", partial(exporting.export, out=paths.real(out)))
     return _with_images(result, "file")
 
 

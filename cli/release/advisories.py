@@ -21,6 +21,7 @@ advisories = new_app(
 )
 app.add_typer(advisories, name="advisories")
 FEED = "https://osv-vulnerabilities.storage.googleapis.com"
+_Replace = Annotated[bool, typer.Option("--replace", help="Drop the held advisories that these lack.")]
 
 
 @command(
@@ -35,12 +36,13 @@ def fetch(
         typer.Option(envvar="OMNIA_GUEST_ADVISORIES_URL", help="What holds Debian/all.zip and Go/all.zip."),
     ] = FEED,
     folder: Advisories = None,
+    replace: _Replace = False,
 ) -> Result:
     """Download OSV's Debian and Go advisories."""
     from ...builder.contents import advisories
 
     folder = folder or advisories.default_folder()
-    return _stored(folder, advisories.fetch(url, folder))
+    return _stored(folder, advisories.fetch(url, folder, replace=replace))
 
 
 @command(advisories, "import", "omnia-release advisories import usb/osv")
@@ -49,12 +51,13 @@ def import_(
         list[Path], typer.Argument(help="OSV's all.zip files, or folders of those or of JSON records.")
     ],
     folder: Advisories = None,
+    replace: _Replace = False,
 ) -> Result:
-    """Take in advisories that were carried across an air gap."""
+    """Add advisories that were carried across an air gap."""
     from ...builder.contents import advisories
 
     folder = folder or advisories.default_folder()
-    return _stored(folder, advisories.store(sources, folder))
+    return _stored(folder, advisories.store(sources, folder, replace=replace))
 
 
 @command(advisories, "status", "omnia-release advisories status")
@@ -106,7 +109,13 @@ def show(
     key: PublicKeyOption = None,
     trust: TrustOption = None,
 ) -> Result:
-    """List what blocks production grade: vulnerabilities, outdated packages and refused licences."""
+    """List what blocks production grade: vulnerabilities, outdated packages and refused licences.
+
+    It also warns of each failed attempt to qualify, so run it before you approve.
+    """
+    from datetime import UTC, datetime
+
+    from ...evidence import grade
     from ...evidence.trust import load_trust
     from ...evidence.verify import verify_candidate
     from ..common.releases import scanned
@@ -126,7 +135,11 @@ def show(
     ]
     lines += [f"Refused: {purl}: {reason}." for purl, reason in refused.items()]
     data = {"scan": scan and scan.model_dump(mode="json"), "refused_licences": refused}
-    return Result(data | {"vulnerabilities": scanned(verified)[0]}, show=[*lines, scanned(verified)[1]])
+    lines += [f"Production grade needs {need}." for need in (scan.doubts(verified.judged_at) if scan else [])]
+    counts, sentence = scanned(verified)
+    return Result(
+        data | {"vulnerabilities": counts}, grade.warnings(verified, datetime.now(UTC)), [*lines, sentence]
+    )
 
 
 def _stored(folder: Path, databases: "Sequence[Database]") -> Result:

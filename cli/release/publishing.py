@@ -80,8 +80,11 @@ def publish(
     trust: TrustOption = None,
     dist: Dist = Path("dist"),
     grade: Annotated[Grade, typer.Option(help="Refuse if the evidence earns less.")] = Grade.DEVELOPMENT,
+    latest: Annotated[
+        bool, typer.Option("--latest", help="Move dist/latest even to an older version or a lower grade.")
+    ] = False,
 ) -> Result:
-    """Sign a qualified candidate and make it the latest release. Nothing is rebuilt."""
+    """Sign a qualified candidate as a release, and move dist/latest forward. Nothing is rebuilt."""
     from ...core import events
     from ...evidence import keys, publish
     from ...evidence.trust import trust_of_signer
@@ -90,7 +93,9 @@ def publish(
     signer = keys.load_signer(key)
     trusted = trust_of_signer(signer, trust)
     with events.step("Verify and publish the candidate"):
-        made = publish.publish(candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION)
+        made = publish.publish(
+            candidate, dist, signer, trusted, production=grade is Grade.PRODUCTION, force_latest=latest
+        )
     return describe(made)
 
 

@@ -106,3 +106,12 @@ def test_kill_9_leaves_no_mount_and_no_process(tmp_path):
         build.send_signal(signal.SIGKILL)
     assert wait.until(hook_has_ended, timeout=60, interval=0.1)
     assert str(tmp_path) not in Path("/proc/mounts").read_text()
+
+
+def test_files_of_macos_are_no_part_of_an_element(tmp_path):
+    (tmp_path / "site/install.d").mkdir(parents=True)
+    (tmp_path / "site/install.d/60-site").write_text("#!/bin/sh\n")
+    clean = elements.read(tmp_path / "site")
+    for name in (".DS_Store", "install.d/._60-site"):
+        (tmp_path / "site" / name).write_bytes(b"\0\5\26\7")
+    assert elements.read(tmp_path / "site") == clean

@@ -1,5 +1,6 @@
 import json
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -118,3 +119,51 @@ def test_an_import_with_nothing_of_ours_or_past_the_limit_is_refused(tmp_path, m
     assert run(tmp_path, "import", tmp_path / "absent.zip").code == 2
     monkeypatch.setattr(advisories, "LARGEST_RECORD", 10)
     assert "limit" in run(tmp_path, "import", other).errors[0]["message"]
+
+
+def take(tmp_path, records, *more):
+    return run(tmp_path, "import", write_zip(tmp_path / "all.zip", records), *more)
+
+
+def test_an_import_drops_nothing_unless_told_and_then_says_so(tmp_path):
+    take(tmp_path, [advisory(f"DSA-{number}", "a") for number in range(20)])
+    assert counts(take(tmp_path, [advisory("DSA-0", "a"), advisory("DSA-99", "a")])) == {"Debian:13": 21}
+    ran = take(tmp_path, [DEBIAN], "--replace")
+    assert (counts(ran), "Dropped 20 advisories" in ran.err) == ({"Debian:13": 1}, True)
+
+
+@pytest.mark.parametrize(("first", "second", "stays"), [(5, 9, 0), (9, 5, 1), (-400, 5, 1)])
+def test_the_newest_believable_version_of_a_record_stays(tmp_path, first, second, stays):
+    versions = [advisory("DSA-1", "a", age=age) for age in (first, second)]
+    (database,) = [take(tmp_path, [each]) for each in versions][-1].json["databases"]
+    assert (database["advisories"], database["newest"]) == (1, versions[stays]["modified"])
+
+
+def test_a_withdrawal_that_names_no_package_takes_its_record_away(tmp_path):
+    take(tmp_path, [DEBIAN])
+    withdrawal = advisory("DSA-1", "a", age=0, affected=[], withdrawn="2020-01-01T00:00:00Z")
+    assert counts(take(tmp_path, [withdrawal, advisory("DSA-2", "a")])) == {"Debian:13": 1}
+
+
+def test_a_damaged_database_is_mended_by_an_import(tmp_path):
+    take(tmp_path, [DEBIAN])
+    advisories.archive(tmp_path / "db", "Debian").write_text("cut")
+    ran = take(tmp_path, [DEBIAN])
+    assert (counts(ran), "could not be read" in ran.err) == ({"Debian:13": 1}, True)
+
+
+@pytest.mark.parametrize(
+    ("fresh", "rest", "current"),
+    [(1, 700, False), (9, 700, False), (1, 30, False), (9, -700, False), (10, 700, True)],
+)
+def test_a_few_records_do_not_freshen_a_feed(tmp_path, fresh, rest, current):
+    records = [advisory(f"GO-{n}", "a", ecosystem="Go", age=1 if n < fresh else rest) for n in range(1000)]
+    assert any(" Go " in need for need in take(tmp_path, records).json["missing"]) != current
+
+
+def test_files_of_macos_are_skipped(tmp_path):
+    with zipfile.ZipFile(write_zip(tmp_path / "usb/all.zip", [DEBIAN]), "a") as packed:
+        packed.writestr("._DSA-1.json", b"\0\5\26\7")
+    for name in (".DS_Store", "._all.zip", "._a.json"):
+        (tmp_path / "usb" / name).write_bytes(b"\0\5\26\7")
+    assert counts(run(tmp_path, "import", tmp_path / "usb")) == {"Debian:13": 1}

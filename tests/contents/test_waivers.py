@@ -1,4 +1,5 @@
 import json
+from datetime import date, timedelta
 
 import pytest
 from omnia_guest.builder.contents import waivers
@@ -6,12 +7,14 @@ from omnia_guest.core.findings import Failure
 
 from tests.evidence.making import BLKID, finding
 
+PACKAGE = "pkg:deb/debian/util-linux"
+EXPIRY = date.today() + timedelta(100)
 STATEMENT = {
     "vulnerability": {"name": "CVE-2000-0001"},
     "products": [{"@id": "pkg:deb/debian/util-linux"}],
     "status": "not_affected",
     "impact_statement": "Nothing mounts a user's disk.",
-    "status_notes": "expires 2031-01-31",
+    "status_notes": f"expires {EXPIRY}",
 }
 
 
@@ -23,7 +26,7 @@ def load(tmp_path, *changes, encoding="utf-8"):
 
 
 def waiver(rules, **more):
-    return waivers.apply(rules, [finding(advisories=["DSA-1"], **more)])[0].waiver
+    return waivers.apply(rules, [finding(advisories=["DSA-1"], **more)], "1.0.0")[0].waiver
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -32,7 +35,7 @@ def test_a_waiver_carries_its_reason_author_and_expiry(tmp_path, encoding):
     assert (found.reason, found.author, str(found.expires)) == (
         "Nothing mounts a user's disk.",
         "Security",
-        "2031-01-31",
+        str(EXPIRY),
     )
 
 
@@ -81,3 +84,49 @@ def test_every_faulty_waiver_is_named_with_its_line(tmp_path):
         "a package",
     ]
     assert [each.line for each in found] == sorted({each.line for each in found})
+
+
+def inside(*products):
+    first, *rest = products
+    return {"@id": first, **({"subcomponents": [inside(*rest)]} if rest else {})}
+
+
+@pytest.mark.parametrize(
+    ("products", "applies"),
+    [
+        (["pkg:generic/omnia-guest@1.0.0", PACKAGE], True),
+        (["pkg:generic/omnia-guest@0.9.0", PACKAGE], False),
+        (["pkg:oci/another", PACKAGE], False),
+        (["", PACKAGE], False),
+        (["pkg:generic/omnia-guest", "pkg:oci/another", PACKAGE], False),
+        ([f"{PACKAGE}?distro=debian-13.1&arch=amd64"], True),
+        ([f"{PACKAGE}?distro=trixie"], True),
+        (["pkg:deb/debian/libblkid1?upstream=util-linux"], True),
+        ([f"{PACKAGE}?distro=debian-11"], False),
+        ([f"{PACKAGE}?Distro=ubuntu-13.04"], False),
+        ([f"{PACKAGE}?arch=arm64"], False),
+        ([f"{PACKAGE}?repository_url=elsewhere.example"], False),
+        ([f"{PACKAGE}#bin/mount"], False),
+    ],
+)
+def test_a_statement_about_something_else_neither_waives_nor_takes_back(tmp_path, products, applies):
+    about = {"products": [inside(*products)]}
+    assert (waiver(load(tmp_path, about)) is not None) == applies
+    assert (waiver(load(tmp_path, {}, about | {"status": "affected"})) is None) == applies
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("justification", "we_are_busy"), ("status_notes", "expires 9999-12-31")]
+)
+def test_a_made_up_justification_or_no_real_expiry_is_refused(tmp_path, key, value):
+    with pytest.raises(Failure) as failure:
+        load(tmp_path, {key: value})
+    assert [each.field.rpartition(".")[2] for each in failure.value.findings] == [key]
+
+
+def test_a_finding_is_compared_only_with_the_statements_that_name_it(tmp_path, monkeypatch):
+    names, compared = [f"CVE-2000-{number}" for number in range(50)], []
+    rules = load(tmp_path, *({"vulnerability": {"name": name}} for name in names))
+    monkeypatch.setattr(waivers.Rule, "_names_package", lambda rule, *_: compared.append(rule) or True)
+    waivers.apply(rules, [finding(name) for name in names])
+    assert compared == rules

@@ -7,7 +7,7 @@ import pytest
 
 from tests.inventory.files import omnia_folder
 from tests.seed.test_nodes import read_iso
-from tests.support import run_cli
+from tests.support import killed_at, run_cli
 
 SEEDS = Path("omnia-guest-state/seeds")
 
@@ -132,3 +132,22 @@ def test_config_drives_follow_the_profile(folder):
     assert (ran.json["seed_format"], "datasource" in ran.out) == ("configdrive", False)
     assert (SEEDS / "kcp1.iso").read_bytes()[0x8028:0x8030] == b"config-2"
     assert (SEEDS / "kcp1.user-data").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("call", ["fsync", "replace"])
+def test_a_killed_seed_leaves_no_stray_secret(folder, call):
+    arguments = ["seed", "--site", "site.yml", "--authorized-keys", "id.pub"]
+    killed_at(call, "guest", *arguments)
+    if call == "replace":  # the one moment at which a whole file has its hidden name
+        assert run_cli("guest", *arguments).code == 0
+    assert not list(folder.rglob(".partial-*"))
+
+
+@pytest.mark.parametrize("command", ["seed", "handoff"])
+def test_the_state_folder_is_private_under_any_umask(folder, command):
+    before = os.umask(0)
+    try:
+        assert run_cli("guest", command, "--site", "site.yml", "--authorized-keys", "id.pub").code == 0
+    finally:
+        os.umask(before)
+    assert (folder / "omnia-guest-state").stat().st_mode & 0o777 == 0o700

@@ -1,14 +1,15 @@
 import shlex
+import subprocess
 from datetime import date, timedelta
 
 import pytest
 from omnia_guest.builder import candidate as builder
-from omnia_guest.evidence import grade, keys, verify
+from omnia_guest.evidence import bundle, grade, keys, layout, verify, vulnerabilities
 from omnia_guest.evidence.vulnerabilities import Outdated, SecuritySuite, Waiver
 from omnia_guest.qualify import accelerator, doctor, pipeline
 
 from tests.contents.feeds import whole_feed
-from tests.evidence.making import FULL_STRENGTH, ago, databases, finding, not_scanned, scan
+from tests.evidence.making import FULL_STRENGTH, ROLES, ago, databases, finding, not_scanned, scan
 from tests.support import add_record, run_cli
 
 
@@ -60,6 +61,21 @@ LACKS = {
     "on libvirt": {"platform": "proxmox"},
     "no lab adjustment": {"lab_adjustments": ["patience"]},
 }
+FUTURE = ago(-3650)
+SECOND_RULES = {
+    "a scan that is not dated in the future": {"scanned": scan(time=FUTURE)},
+    "a scan at most 7 days old": {"scanned": scan(time=ago(400))},
+    "a Go advisory database that is not dated": {
+        "scanned": scan(databases=[databases()[0], databases(age=-3650)[1]])
+    },
+    "comparison that is not dated": {
+        "scanned": scan(security_suite=SecuritySuite(checked=ago(0), issued=FUTURE, compared=1, outdated=[]))
+    },
+    "expire within a year": {"scanned": scan(findings=[finding(waiver=waiver(400))])},
+    "plane that is not dated in the future": {"started": FUTURE.replace(tzinfo=None)},
+    "a record at most 90 days old": {"started": ago(400)},
+}
+LACKS |= SECOND_RULES
 
 
 @pytest.mark.parametrize("need", LACKS)
@@ -69,14 +85,52 @@ def test_each_need_alone_keeps_it_from_production(team, need):
     assert ([need in each for each in missing], "approvals" in approvals) == ([True], True)
 
 
-@pytest.mark.parametrize("role", ["build", "release"])
-def test_a_development_key_is_one_even_when_supplied(team, role):
-    team.key(role).unlink()
-    keys.development_signer(team.key(role))
+def test_a_clock_that_is_some_hours_ahead_costs_nothing(team):
+    candidate = team.approved(team.candidate(scanned=scan(time=ago(-0.5)), started=ago(-0.5)))
+    assert team.publish(candidate, "--grade", "production").code == 0
+
+
+@pytest.mark.parametrize("need", SECOND_RULES)
+def test_a_release_of_the_first_rules_keeps_its_grade_with_a_warning(team, need):
+    release = team.published(team.approved(team.candidate(**SECOND_RULES[need])))
+    assert team.verify(release).json["grade"] == "development"
+    statement = bundle.read_unverified(release / layout.RELEASE)
+    del statement.predicate["gradeRules"]
+    bundle.write(release / layout.RELEASE, statement, team.signers["release"])
+    said = team.verify(release).json
+    assert (said["ok"], said["grade"], need in said["findings"][0]["message"]) == (True, "production", True)
+
+
+def development_key(team, role, algorithm="p256"):
+    """As it is after openssl has dropped its comment."""
+    for path in team.folder.glob(f"{role}.*"):
+        path.unlink()
+    keys.generate(team.folder / f"{role}.pem", algorithm=algorithm, development=True)
+    argv = ["openssl", "pkey", "-in", f"{role}.pem", "-out", team.key(role)]
+    subprocess.run(argv, cwd=team.folder, check=True, timeout=60)
+    assert "development" not in team.key(role).read_text()
     team.signers[role] = keys.load_signer(team.key(role))
-    assert team.verify(team.published(team.approved(team.candidate()))).json["missing"] == [
-        grade.SUPPLIED_KEY
-    ]
+
+
+@pytest.mark.parametrize(("role", "algorithm"), [*((role, "p256") for role in ROLES), ("qualify", "ed25519")])
+def test_a_development_key_is_one_in_any_role_and_any_form(team, role, algorithm):
+    development_key(team, role, algorithm)
+    release = team.published(team.approved(team.candidate()))
+    assert team.verify(release).json["missing"] == [grade.SUPPLIED_KEY]
+
+
+def test_a_development_key_that_has_only_the_comment_is_one(team):
+    team.key("product").write_text("\nomnia-guest development key\n" + team.key("product").read_text())
+    assert team.publish(team.approved(team.candidate())).json["missing"] == [grade.SUPPLIED_KEY]
+
+
+def test_a_new_scan_by_a_development_key_is_named(team):
+    candidate = team.approved(team.candidate())
+    disk = bundle.read_unverified(candidate / layout.VULNERABILITIES).subjects
+    vulnerabilities.write(candidate, disk, scan(), keys.development_signer(team.key("own")))
+    ran = team.publish(candidate, trust=team.trust_file("own.yml", build=["build", "own"]))
+    assert ran.json["missing"] == [grade.SUPPLIED_KEY]
+    assert layout.VULNERABILITIES in ran.json["findings"][0]["message"]
 
 
 def test_time_brings_warnings_and_leaves_the_grade(team, monkeypatch):

@@ -7,6 +7,7 @@ from omnia_guest.core.findings import Failure
 from omnia_guest.evidence import bundle, layout
 from omnia_guest.profiles.catalog import FIRST_GROUP
 
+from tests.inventory.files import SITE
 from tests.support import add_record, run_cli
 
 SECOND = "login_node"
@@ -141,3 +142,12 @@ def test_another_profile_needs_a_record_of_its_own(team):
         admit(site(team, release, profile="other"), allow_development=True).releases[0].profile.name
         == "other"
     )
+
+
+@pytest.mark.parametrize("command", ["seed", "handoff", "configure", "validate"])
+def test_a_qualified_group_that_we_cannot_set_up_is_refused(team, command):
+    release = team.published(team.approved(with_second(team), "--group", SECOND))
+    (path := team.folder / "site.yml").write_text(f"{SITE}release: {release}\ntrust: {team.trust}\n")
+    ran = run_cli("guest", command, "--group", SECOND, "--site", path, "--json")
+    assert (ran.code, "can set up only" in ran.errors[0]["message"]) == (8, True)
+    assert not (team.folder / "omnia-guest-state").exists()

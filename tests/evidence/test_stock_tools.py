@@ -64,13 +64,14 @@ def test_cosign_verifies_every_bundle_against_the_disk(production, cosign):
     assert not cosign(release / layout.RELEASE, team.key("release"), "0" * 64)
 
 
-def test_both_tools_take_ed25519_and_a_scan_that_did_not_run(team, cosign):
+def test_both_tools_take_ed25519_a_development_key_and_a_scan_that_did_not_run(team, cosign):
     for role in ("build", "release"):
         for path in team.folder.glob(f"{role}.*"):
             path.unlink()
-        team.signers[role] = keys.generate(team.key(role), algorithm="ed25519")
+        team.signers[role] = keys.generate(team.key(role), algorithm="ed25519", development=True)
     release = team.published(team.candidate(scanned=not_scanned()))
     assert cosign(release / layout.VULNERABILITIES, team.key("build"), files.sha256(release / QCOW2))
+    assert cosign(release / layout.ATTEMPT_LOG, team.key("qualify"), files.sha256(release / QCOW2))
     assert in_toto(team, release).returncode == 0
 
 
