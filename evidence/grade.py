@@ -59,8 +59,8 @@ def ageing(release: Verified, now: datetime) -> list[Finding]:
     found = [_warning(f"{kept} {need}.", _NEWER, "grade") for need in needs]
     if release.first_rules and not release.missing:
         message = (
-            f"{release.version} keeps a grade from earlier rules. Its evidence cannot show replaced failures, "
-            "waivers for other products, or every use of a development key."
+            f"{release.version} keeps a grade from earlier rules. Its evidence cannot show replaced "
+            "failures, waivers for other products, or every use of a development key."
         )
         found.append(_warning(message, _NEWER, "grade"))
     if not release.candidate and release.judged_at - now > AHEAD:

@@ -166,10 +166,10 @@ def apply(
         keys = itertools.product(_ids(finding.id, *finding.advisories), set().union(*_spellings(finding)))
         near = [reversed(index[key]) for key in keys if key in index]
         last_first = (rules[number] for number in heapq.merge(*near, reverse=True))
-        rule = next((each for each in last_first if each._names_package(finding, version)), None)
-        if near and not rule:
+        holding = next((each for each in last_first if each._names_package(finding, version)), None)
+        if near and not holding:
             passed_over.add(finding.id)
-        judged.append(finding.model_copy(update={"waiver": rule.waiver if rule else None}))
+        judged.append(finding.model_copy(update={"waiver": holding.waiver if holding else None}))
     for name in sorted(passed_over):
         events.note(
             f"{name} is not waived: its statement is for another product, or for a part of the package"
