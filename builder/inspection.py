@@ -5,6 +5,7 @@ import fnmatch
 import json
 import platform
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,15 @@ def gather(
         env["SUPERMIN_KERNEL"] = str(kernel / "boot" / f"vmlinuz-{modules.name}")
         env |= {"SUPERMIN_KERNEL_VERSION": modules.name, "SUPERMIN_MODULES": str(modules)}
     script = Path(__file__).with_name("guestfs_facts.py")
-    argv: process.Argv = [*process.TIED, *_with_modules_folder(), _SYSTEM_PYTHON, "-I", script, disk, "qcow2"]
+    argv: process.Argv = [
+        *process.TIED,
+        *_with_modules_folder(work),
+        _SYSTEM_PYTHON,
+        "-I",
+        script,
+        disk,
+        "qcow2",
+    ]
     for accelerator in accelerators:
         env["LIBGUESTFS_BACKEND_SETTINGS"] = f"force_{accelerator}"
         try:
@@ -79,7 +88,7 @@ def gather(
     raise Failure(Finding(Stage.PROVIDER, message, fix, field="guestfs"))
 
 
-def _with_modules_folder() -> list[str | Path]:
+def _with_modules_folder(work: Path) -> list[str | Path]:
     """supermin, which makes the appliance, fails where no kernel was ever installed: it wants this folder."""
     lib = Path("/usr/lib")
     if (lib / "modules").exists():
@@ -87,6 +96,11 @@ def _with_modules_folder() -> list[str | Path]:
     words: list[str | Path] = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", lib]
     for path in lib.iterdir():
         words += ["--symlink", path.readlink(), path] if path.is_symlink() else ["--ro-bind", path, path]
+    # In a user namespace root's files are nobody's, so in the appliance these would be setuid nobody.
+    for name in ("mount", "umount"):
+        shutil.copyfile(f"/usr/bin/{name}", work / name)
+        (work / name).chmod(0o755)
+        words += ["--ro-bind", work / name, f"/usr/bin/{name}"]
     return [*words, "--dir", lib / "modules"]
 
 

@@ -9,7 +9,7 @@ is_debian() {
 # Only names: a proxy's address may hold a password.
 carried() {
     compgen -e | grep -E '^(OMNIA_|DIB_|CI$|NO_COLOR$|SSL_CERT_|CONDA_CHANNEL_ALIAS$|(REQUESTS|CURL)_CA_BUNDLE$)' || true
-    compgen -e | grep -iE '^(https?|no)_proxy$' || true
+    compgen -e | grep -iE '^(https?|all|no)_proxy$' || true
 }
 
 ca_bundle() {
@@ -29,10 +29,12 @@ with_sudo() (
     sudo bash -c 'source "$0" && exec "$@"' "$settings" "$@"
 )
 
-# apt reads only the lower-case proxy variables.
+# apt reads only the lower-case proxy variables, and no all_proxy.
 for name in http_proxy https_proxy no_proxy; do
-    upper=${name^^}
-    [ -n "${!name:-}" ] || [ -z "${!upper:-}" ] || export "$name=${!upper}"
+    upper=${name^^} value=${!name:-}
+    value=${value:-${!upper:-}}
+    [ "$name" = no_proxy ] || value=${value:-${all_proxy:-${ALL_PROXY:-}}}
+    [ -z "$value" ] || export "$name=$value"
 done
 
 # quietly LOG MESSAGE COMMAND...: one line on the screen, and the command's own words only if it fails.
