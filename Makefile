@@ -10,7 +10,7 @@ ADVISORIES ?= $(or $(OMNIA_GUEST_ADVISORIES),$(patsubst %/osv-scanner,%,$(wildca
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,scripts/as-root)
 CONTAINER ?= $(shell bash -c '. scripts/common.bash; is_debian || echo auto')
 BASE_IMAGE ?= debian:13
-CHECKED := builder cli configure core evidence inventory profiles qualify rollout seed
+CHECKED := api builder cli configure core evidence inventory profiles qualify rollout seed
 RUN = omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade '$(GRADE)' \
 	$(if $(TRUST),--trust '$(TRUST)') $(if $(ADVISORIES),--advisories '$(ADVISORIES)') \
 	$(if $(WAIVERS),--waivers '$(WAIVERS)') $(if $(POLICY),--policy '$(POLICY)') \

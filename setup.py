@@ -3,7 +3,7 @@
 from setuptools import find_packages, setup
 
 FOLDERS = [
-    *("builder", "cli", "configure", "core", "elements", "evidence"),
+    *("api", "builder", "cli", "configure", "core", "elements", "evidence"),
     *("inventory", "profiles", "qualify", "rollout", "seed"),
 ]
 
