@@ -16,7 +16,7 @@ _DEVICES = (
     *("--tmpfs", "/dev", "--perms", "1777", "--dir", "/dev/shm", "--symlink", "/proc/self/fd", "/dev/fd"),
     *(
         w
-        for n in ("null", "zero", "full", "random", "urandom")
+        for n in ("null", "zero", "full", "random", "urandom", "tty")
         for w in ("--dev-bind", f"/dev/{n}", f"/dev/{n}")
     ),
 )
