@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..core import documents
+from ..core import documents, image_names
 from ..core.documents import Model
 from ..core.findings import raise_on_errors
 from ..core.secrets import Url
@@ -14,23 +14,17 @@ from ..inventory.values import Digest, SitePath
 from . import binaries, images
 from .lock import ImageKey
 
-_PART = r"[a-z0-9]+(?:[._-]+[a-z0-9]+)*"
-_HOST = r"(?:localhost(?::\d+)?|[A-Za-z0-9-]+(?:(?:\.[A-Za-z0-9-]+)+(?::\d+)?|:\d+))"
-_REPOSITORY = rf"{_HOST}(?:/{_PART})+"
-_TAG = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
-_REFERENCE = re.compile(
-    rf"(?P<repository>{_REPOSITORY})(?::(?P<tag>{_TAG}))?@(?P<digest>sha256:[0-9a-f]{{64}})"
-)
-
 
 def _reference(text: str) -> str:
-    if not _REFERENCE.fullmatch(text := text.strip().removeprefix("docker://")):
+    name = image_names.as_written(text := text.strip().removeprefix("docker://"))
+    if not (name and name["host"] and name["digest"]):
         raise ValueError("write REGISTRY/NAME:TAG@sha256:DIGEST; a tag alone can move, so it is not enough")
     return text
 
 
 def _full_name(text: str) -> str:
-    if not re.fullmatch(rf"{_REPOSITORY}:{_TAG}", text):
+    name = image_names.as_written(text)
+    if not (name and name["host"] and name["tag"]) or name["digest"]:
         raise ValueError("write REGISTRY/NAME:TAG, such as registry.example/calico/node:v3.30.3")
     # containerd looks up Docker Hub's one-word names under library/.
     return re.sub(r"^docker\.io/(?=[^/]+$)", "docker.io/library/", text)
@@ -82,7 +76,7 @@ class ImageSource(Model):
     @property
     def pinned(self) -> tuple[str, str | None, str] | None:
         """The reference's repository, tag and digest."""
-        match = _REFERENCE.fullmatch(self.reference or "")
+        match = image_names.as_written(self.reference or "")
         return (match["repository"], match["tag"], match["digest"]) if match else None
 
     @property

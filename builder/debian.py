@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from ..core import files, network, paths, process
 from ..core.findings import Failure, Finding, Stage
 from ..core.secrets import Url
-from . import download, pool, tree
+from . import deb822, download, pool, tree
 from .lock import DebianPackage
 from .settings import BuildSettings
 
@@ -72,7 +72,9 @@ def resolve(names: Iterable[str], source: Mirrors) -> tuple[DebianPackage, ...]:
         apt.update()
         wanted = sorted(set(names))
         indexes = [files.sha256(path) for path in sorted(apt.folder.glob("lists/*Release"))]
-        key = tree.digest([wanted, indexes, files.sha256(Path(__file__))])
+        key = tree.digest(
+            [wanted, indexes, *(files.sha256(Path(each)) for each in (__file__, deb822.__file__))]
+        )
         memo = apt.folder / "resolved.json"
         if not memo.exists() or (known := json.loads(memo.read_text()))["key"] != key:
             known = {"key": key, "packages": [package.model_dump() for package in apt.solve(wanted)]}
@@ -165,11 +167,10 @@ class _Apt:
         shown = self._run(
             "apt-cache", "show", *(f"{name}={version}" for name, (version, _) in chosen.items())
         )
-        records = (dict(re.findall(r"^([\w-]+): (.*)$", text, re.MULTILINE)) for text in shown.split("\n\n"))
         packages = {
             name: _package(record, name in essential)
-            for record in records
-            if (name := record.get("Package")) and chosen[name][1].endswith("/" + record["Filename"])
+            for record in deb822.paragraphs(shown)
+            if chosen[name := record["Package"]][1].endswith("/" + record["Filename"])
         }
         return [packages[name] for name in sorted(chosen)]
 
@@ -225,13 +226,13 @@ def _expiry(uri: str) -> str:
 
 
 def _package(record: dict[str, str], essential: bool) -> DebianPackage:
-    source_name, _, source_version = record.get("Source", record["Package"]).partition(" ")
+    source_name, source_version = deb822.source_of(record)
     return DebianPackage(
         name=record["Package"],
         version=record["Version"],
         architecture=record["Architecture"],
         source=source_name,
-        source_version=source_version.strip("()") or record["Version"],
+        source_version=source_version,
         archive="security" if record["Filename"].startswith("pool/updates/") else "main",
         path=record["Filename"],
         sha256=record["SHA256"],

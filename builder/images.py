@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import oci, programs
+from . import deb822, oci, programs
 from .lock import Lock
 
 # Reserved never to resolve, so a missing image is an error and never someone else's code.
@@ -59,8 +59,8 @@ class Assembler:
             for listing in (root / "var/lib/dpkg/info").glob("*.list")
             for line in listing.read_text().splitlines()
         }
-        status = (root / "var/lib/dpkg/status").read_text().strip().split("\n\n")
-        self._status = {record.split(maxsplit=2)[1]: record + "\n" for record in status}
+        status = deb822.with_text((root / "var/lib/dpkg/status").read_text())
+        self._status = {record["Package"]: text for record, text in status}
         self._shared = {programs.LOADER, f"{programs.LIBRARIES}/libc.so.6"}
         self._base = self._blobs.layer(self._base_files())
 

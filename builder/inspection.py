@@ -14,6 +14,7 @@ from typing import Literal
 from ..core import events, paths, process
 from ..core.documents import Model
 from ..core.findings import Failure, Finding, Stage
+from . import deb822
 from .guestfs_facts import APPLIANCE_FAILED, UNREADABLE
 from .host import Traces
 
@@ -176,7 +177,7 @@ def _host_certificates(facts: Facts, host: Traces) -> Iterator[str]:
 
 
 def _agents(facts: Facts, _: Traces) -> Iterator[str]:
-    packages = re.findall(r"^Package: (\S+)", facts.text("/var/lib/dpkg/status"), re.MULTILINE)
+    packages = [record["Package"] for record, _ in deb822.with_text(facts.text("/var/lib/dpkg/status"))]
     if not packages:
         yield "its list of packages is missing"
     yield from (f"{name} is one provider's agent" for name in packages if _matches(name, _AGENTS))

@@ -13,7 +13,10 @@ from .inputs import Inputs, source_digests
 from .settings import BuildSettings
 
 _BASE_CODE = ("base.py", "elements.py", "ownership.py", "ownership.sh", "run-elements.sh", "tree.py")
-_KUBERNETES_CODE = ("kubernetes.py", "binaries.py", "images.py", "oci.py", "programs.py", "conda.py")
+_KUBERNETES_CODE = (
+    *("kubernetes.py", "binaries.py", "images.py", "oci.py"),
+    *("programs.py", "conda.py", "deb822.py"),
+)
 
 
 def keys(inputs: Inputs) -> dict[str, str]:

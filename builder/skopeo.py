@@ -1,20 +1,19 @@
 """Bring a site's image into the pool with skopeo, with its digests unchanged."""
 
 import json
-import os
 import tarfile
 from pathlib import Path
 
-from ..core import archives, files, network, process
+from ..core import archives, files, network
 from ..core.findings import Failure, Finding, Stage
 from ..core.secrets import Url
+from ..core.skopeo import Skopeo
 from ..core.text import MIB, read_bytes
 from . import pool
 from .buildfile import ImageSource
 from .lock import Blob
 
 _PLATFORM = ("--override-os", "linux", "--override-arch", "amd64")
-_LOGIN = ("REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DOCKER_CONFIG")
 _REGISTRY_FIX = "Check the reference and the network. For a private registry, set `ca` or run `skopeo login`."
 _ARCHIVE_FIX = "Make an archive of one image: skopeo copy --preserve-digests SOURCE oci-archive:FILE."
 
@@ -22,16 +21,15 @@ _ARCHIVE_FIX = "Make an archive of one image: skopeo copy --preserve-digests SOU
 def take(key: str, source: ImageSource) -> list[Blob]:
     """The manifest for linux/amd64, the configuration and the layers, all in the pool now."""
     with files.scratch(pool.folder()) as work:
-        copy = ["--tmpdir", str(work), *_PLATFORM, "copy", "--quiet", "--preserve-digests"]
-        origin = _registry(source, work) if source.pinned else _archive(key, source, work)
-        ran = process.run(
-            [*process.TIED, "skopeo", *copy, *origin, "dir:image"],
-            stage=Stage.ARTIFACT,
-            timeout=3600,
-            cwd=work,
-            env=_environment(source, work) if source.pinned else {},
-            check=False,
-        )
+        options = ["--tmpdir", str(work), *_PLATFORM, "--quiet", "--preserve-digests"]
+        if source.pinned:
+            origin = ["--retry-times", "2", f"docker://{source.pinned[0]}@{source.pinned[2]}"]
+        else:
+            origin = _archive(key, source, work)
+        ca = read_bytes(source.ca, limit=MIB) if source.ca else None
+        skopeo = Skopeo(work, ca, env=_environment(source, work) if source.pinned else {}, tied=True)
+        copy, verify = ("copy", *options, *origin, "dir:image"), False if source.insecure else None
+        ran = skopeo.run(*copy, verify=verify, stage=Stage.ARTIFACT, timeout=3600, cwd=work, check=False)
         if ran.returncode:
             said = ran.stderr.strip().rpartition("msg=")[2].strip('"').replace('\\"', '"')
             message = f"Cannot read the image {key} from {source.reference or source.archive}: {said}"
@@ -41,21 +39,10 @@ def take(key: str, source: ImageSource) -> list[Blob]:
 
 
 def _environment(source: ImageSource, work: Path) -> dict[str, str]:
-    login = {name: os.environ[name] for name in _LOGIN if name in os.environ}
     trusted = work / "authorities/host.pem"
     files.write(trusted, network.authorities())
     store = {"SSL_CERT_FILE": str(trusted.absolute()), "SSL_CERT_DIR": str(trusted.absolute().parent)}
-    return login | store | network.proxy_variables(Url(f"https://{source.reference}"))
-
-
-def _registry(source: ImageSource, work: Path) -> list[str]:
-    assert source.pinned
-    repository, _, digest = source.pinned
-    options = ["--retry-times", "2", *(["--src-tls-verify=false"] if source.insecure else [])]
-    if source.ca:
-        files.write(work / "certificates/ca.crt", read_bytes(source.ca, limit=MIB))
-        options += ["--src-cert-dir", "certificates"]
-    return [*options, f"docker://{repository}@{digest}"]
+    return store | network.proxy_variables(Url(f"https://{source.reference}"))
 
 
 def _archive(key: str, source: ImageSource, work: Path) -> list[str]:

@@ -6,10 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..core.documents import Model
+from ..core.image_names import HOST, PART
 from .values import OneOrMore, SitePath
-
-_HOST = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?(?::(?P<port>\d{1,5}))?"
-_PATH = r"(?:/[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*)*"
 
 
 def _fits(pattern: str, text: str) -> bool:
@@ -21,7 +19,7 @@ def _repository(text: str) -> str:
     name = text.strip().lower().removeprefix("https://").rstrip("/")
     host = name.partition("/")[0]
     # A runtime takes a first part with no dot or port for a Docker Hub account.
-    if not _fits(_HOST + _PATH, name) or not re.search("[.:]", host):
+    if not _fits(f"{HOST}(?:/{PART})*", name) or not re.search("[.:]", host):
         raise ValueError("write HOST[:PORT][/PATH] with no tag, as in oim.example:2225/omnia-guest")
     if host == "registry.k8s.io":
         raise ValueError("the bundled images must not pass for upstream's; name a path in your own registry")
@@ -31,7 +29,7 @@ def _repository(text: str) -> str:
 def _mirror(text: str) -> str:
     url = text.strip().lower().rstrip("/").removesuffix("/v2")
     url = url if "://" in url else f"https://{url}"
-    if not _fits(f"https?://{_HOST}", url):
+    if not _fits(f"https?://{HOST}", url):
         raise ValueError("write [https://]HOST[:PORT] with no path or password, as in oim.example:2225")
     return url
 

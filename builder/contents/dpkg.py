@@ -5,19 +5,9 @@ from pathlib import Path, PurePosixPath
 
 from ...core import process
 from ...core.findings import Stage
-
-Record = dict[str, str]
-
-
-def paragraphs(text: str) -> list[Record]:
-    unfolded = re.sub(r"\n[ \t]+", " ", text)
-    found = (dict(re.findall(r"^([\w-]+): ?(.*)$", part, re.MULTILINE)) for part in unfolded.split("\n\n"))
-    return [record for record in found if "Package" in record and "Version" in record]
-
-
-def source_of(record: Record) -> tuple[str, str]:
-    name, _, version = record.get("Source", record["Package"]).partition(" ")
-    return name, version.strip("()") or record["Version"]
+from ..deb822 import Record
+from ..deb822 import paragraphs as paragraphs
+from ..deb822 import source_of as source_of
 
 
 def built_using(record: Record) -> list[tuple[str, str]]:

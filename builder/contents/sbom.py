@@ -23,6 +23,7 @@ CODE = (
     "listing.py",
     "identify.py",
     "dpkg.py",
+    "../deb822.py",
     "copyright.py",
     "licence_names.yml",
     "policy.py",

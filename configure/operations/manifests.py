@@ -14,11 +14,11 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from ...core import slips, yaml_syntax
 from ...core.findings import Failure, Finding, Stage
+from ...core.image_names import Reference
 from ...core.spelling import is_bare
 from ...core.text import MIB, read_unicode
 from ...inventory.site import Site
 from ..kube import CONTROL_PLANE
-from .references import Reference
 
 LIMIT = 4 * MIB
 _TEMPLATE = ("spec", "template", "spec")

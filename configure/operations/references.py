@@ -1,16 +1,8 @@
-"""Image names, read as container runtimes read them. Pure."""
+"""The names under which workers pull the bundled images. Pure."""
 
-import re
-from dataclasses import dataclass
-
+from ...core.image_names import Reference as Reference
 from ...profiles.guest import GuestManifest
 
-_REFERENCE = re.compile(
-    r"(?:(?P<host>localhost|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*:\d+|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+)/)?"
-    r"(?P<path>[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*)"
-    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?",
-    re.ASCII,
-)
 # Every other bundled image may be needed on a worker.
 CONTROL_PLANE_ONLY = (
     "coredns",
@@ -20,28 +12,6 @@ CONTROL_PLANE_ONLY = (
     "kube-scheduler",
     "probe",
 )
-
-
-@dataclass(frozen=True)
-class Reference:
-    host: str
-    path: str
-    tag: str | None
-    digest: str | None
-
-    @classmethod
-    def parse(cls, text: str) -> "Reference":
-        if len(text) > 500 or not (match := _REFERENCE.fullmatch(text)):
-            raise ValueError(f"{text[:200]!r} is not an image name")
-        host = "docker.io" if match["host"] in (None, "index.docker.io") else match["host"]
-        path = (
-            f"library/{match['path']}" if host == "docker.io" and "/" not in match["path"] else match["path"]
-        )
-        return cls(host, path, match["tag"] or (None if match["digest"] else "latest"), match["digest"])
-
-    def __str__(self) -> str:
-        """The name that a runtime looks for: a digest hides the tag."""
-        return f"{self.host}/{self.path}{f'@{self.digest}' if self.digest else f':{self.tag}'}"
 
 
 def for_workers(manifest: GuestManifest, key: str, repository: str | None) -> str:

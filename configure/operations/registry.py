@@ -7,12 +7,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ...core.findings import Failure, Finding, Stage
+from ...core.image_names import Reference
 from ...core.text import MIB, read_bytes, read_text
 from ...inventory.workloads import Images
 from ..guest import Guest
 from ..remote import File
 from ..run import Run
-from .references import Reference
 
 HOSTS = "/etc/containerd/certs.d"
 CTR = ("ctr", "--namespace", "k8s.io")
