@@ -97,6 +97,4 @@ def write_reproducible(pipeline: Pipeline, qcow2: Made, raw: Made, folder: Path)
 
 
 def require_empty(out: Path) -> None:
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
-        fix = "Choose a new folder, or remove that one."
-        raise Failure(Finding(Stage.INPUT, f"{out} exists, and is not an empty folder.", fix, field="--out"))
+    files.require_empty(out, follow_link=False)

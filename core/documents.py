@@ -16,7 +16,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from . import slips, spelling, yaml_syntax
 from .findings import Failure, Finding, Severity, Stage, raise_on_errors
-from .text import MIB, read_text, read_unicode
+from .text import MIB, map_leaves, read_text, read_unicode
 from .yaml_syntax import MAX_DEPTH as MAX_DEPTH
 from .yaml_syntax import MAX_VALUES as MAX_VALUES
 from .yaml_syntax import syntax_error as syntax_error
@@ -160,15 +160,11 @@ def dump_yaml(value: object) -> str:
     """YAML with every string value quoted, so that a YAML 1.1 reader such as cloud-init also sees text."""
     yaml, out = YAML(), io.StringIO()
     yaml.width = 1 << 20
-    yaml.dump(_quoted(value), out)
+    yaml.dump(map_leaves(value, _quoted), out)
     return out.getvalue()
 
 
 def _quoted(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _quoted(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_quoted(item) for item in value]
     return DoubleQuotedScalarString(value) if isinstance(value, str) else value
 
 

@@ -119,6 +119,12 @@ def scratch(parent: Path) -> Iterator[Path]:
         os.close(holder)
 
 
+def require_empty(out: Path, *, follow_link: bool = True) -> None:
+    if (out.is_symlink() and not follow_link) or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+        fix = "Choose a new folder, or remove that one."
+        raise Failure(Finding(Stage.INPUT, f"{out} exists, and is not an empty folder.", fix, field="--out"))
+
+
 @contextmanager
 def staged(final: Path) -> Iterator[Path]:
     """Fill a folder that becomes `final` if the block succeeds. `final` must be missing or empty."""

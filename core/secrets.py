@@ -4,6 +4,8 @@ import re
 from typing import Any, Self
 from urllib.parse import quote, unquote_to_bytes
 
+from .text import map_leaves
+
 MASK = "[redacted]"
 _known: set[str] = set()
 _SHAPES = [
@@ -161,10 +163,4 @@ def _without_logins(line: str) -> str:
 
 def redact_all(value: object) -> object:
     """Redact each string of a JSON-like value."""
-    if isinstance(value, str):
-        return redact(value)
-    if isinstance(value, dict):
-        return {key: redact_all(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [redact_all(item) for item in value]
-    return value
+    return map_leaves(value, lambda leaf: redact(leaf) if isinstance(leaf, str) else leaf)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from .findings import Failure, Finding, Stage
@@ -76,3 +76,12 @@ def _tidied(path: Path, readings: Iterable[str], stage: Stage) -> str:
             return text.replace("\r\n", "\n").replace("\r", "\n")
     fix = "Save it as plain text in UTF-8; from a spreadsheet, save as CSV."
     raise Failure(Finding(stage, f"{path} is not a text file, or is cut short.", fix, file=str(path)))
+
+
+def map_leaves(value: object, change: Callable[[object], object]) -> object:
+    """A JSON-like value with each leaf changed."""
+    if isinstance(value, Mapping):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change) for item in value]
+    return change(value)

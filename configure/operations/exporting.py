@@ -19,6 +19,7 @@ from ..run import Run
 from . import access, streams
 from .references import CONTROL_PLANE_ONLY, for_workers
 
+require_empty = files.require_empty
 LISTING = "images.json"
 _LAYOUTS = "/usr/share/omnia-guest/images"
 _TAR = ("tar", "--create", "--sort=name", "--hard-dereference", "--format=gnu")
@@ -35,14 +36,6 @@ class Listing(Model):
     format: Literal[1] = 1
     repository: str | None
     images: list[Exported]
-
-
-def require_empty(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        message = f"{out} exists, and is not an empty folder."
-        raise Failure(
-            Finding(Stage.INPUT, message, "Choose a new folder, or remove that one.", field="--out")
-        )
 
 
 async def export(run: Run, out: Path) -> None:

@@ -58,10 +58,11 @@ def _push(run: Run, skopeo: Skopeo, folder: Path, image: Exported) -> str:
         run.report.warn(Stage.INPUT, message, "Set images.mirror in site.yml.", field="images.mirror")
         return "skipped"
     target = f"{server.partition('//')[2]}/{reference.path}:{reference.tag}"
+    url = f"docker://{target}"
     run_skopeo = partial(skopeo.run, verify=server.startswith("https:"), stage=Stage.APPLICATION, fix=_FIX)
 
     def digest() -> str | None:
-        done = run_skopeo("inspect", "--raw", f"docker://{target}", timeout=60, check=False)
+        done = run_skopeo("inspect", "--raw", url, timeout=60, check=False)
         return None if done.returncode else f"sha256:{hashlib.sha256(done.stdout.encode()).hexdigest()}"
 
     found = digest()
@@ -71,9 +72,7 @@ def _push(run: Run, skopeo: Skopeo, folder: Path, image: Exported) -> str:
         return "kept"  # The mirror has its own copy, often the index of several architectures.
     with files.scratch(run.site.state) as work:
         archives.unpack(folder / image.file, work / "layout", stage=Stage.ARTIFACT, fix=_AGAIN)
-        run_skopeo(
-            "copy", "--preserve-digests", "oci:layout", f"docker://{target}", timeout=SECONDS, cwd=work
-        )
+        run_skopeo("copy", "--preserve-digests", "oci:layout", url, timeout=SECONDS, cwd=work)
     if (found := digest()) != image.digest:
         message = f"After the push, {target} is {found or 'not served'} instead of {image.digest}."
         raise Failure(

@@ -17,6 +17,7 @@ import ansible_runner
 from ...core import files, logs, process
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import redact
+from ...core.text import map_leaves
 from ..machines.common import Problem
 from .ssh import Ssh
 
@@ -112,7 +113,7 @@ class Ansible:
         }
         listed = {
             key: {**(there | {"ansible_host": host.address} if host.address else here)}
-            | {"rollout_role": role, "rollout": _as_text(host.variables)}
+            | {"rollout_role": role, "rollout": map_leaves(host.variables, _as_text)}
             for key, (role, host) in hosts.items()
         }
         return {"all": {"hosts": listed}}
@@ -174,10 +175,6 @@ def _reason(result: Mapping[str, Any]) -> str:
 
 def _as_text(value: object) -> object:
     """Mark strings, so that Ansible never reads a user's `{{` as a template."""
-    if isinstance(value, Mapping):
-        return {key: _as_text(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
     return {"__ansible_unsafe": str(value)} if isinstance(value, str | Path) else value
 
 
