@@ -1,12 +1,16 @@
 """Two real labs, on a "host" that is a namespace of the test's own. No packet leaves those namespaces."""
 
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from tests.qualify.real import entering, kept_lab, namespace
 
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="wires up test hosts")
 PYTHON = [sys.executable, "-SIc"]
 LISTEN = [
     *PYTHON,

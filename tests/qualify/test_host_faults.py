@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from omnia_guest.builder import inspection
-from omnia_guest.core import events, wait
+from omnia_guest.core import events, namespaces, wait
 from omnia_guest.core.findings import Failure, Stage
 from omnia_guest.evidence import verify
 from omnia_guest.evidence.trust import Trust
@@ -64,7 +64,7 @@ def hosts_fault(command, candidate):
 
 def mounted(script, *words):
     """Words that run a command on a host that `script` has changed for it alone."""
-    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    unshare = [*namespaces.as_root(), "unshare", "--mount"]
     return [*unshare, "sh", "-ec", f'{script}; shift {len(words)}; exec "$@"', "sh", *words]
 
 
