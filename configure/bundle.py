@@ -18,12 +18,10 @@ from .run import Run
 
 JOURNAL_LINES = 3000
 LOG_BYTES = MIB // 2
-_UNITS = ("kubelet", "containerd", "keepalived", "omnia-guest-routes", "ssh", "systemd-networkd", "cloud-*")
-_JOURNAL = ("journalctl", "--no-pager", "--utc", "--output=short-iso-precise", f"--lines={JOURNAL_LINES}")
+_JOURNALS = ["kubelet", "containerd", "keepalived", "omnia-guest-routes", "ssh", "cloud", "kernel"]
+_JOURNALS += ["systemd-networkd", "systemd-journald", "unattributed"]
 # What is collected is listed, never searched for, so that no key is read in the first place.
 _COMMANDS: dict[str, tuple[str, ...]] = {
-    **{f"journal/{unit.strip('-*')}.log": (*_JOURNAL, f"--unit={unit}") for unit in _UNITS},
-    "journal/kernel.log": (*_JOURNAL, "--dmesg"),
     "units.txt": ("systemctl", "list-units", "--no-pager", "--type=service", "--all"),
     "addresses.txt": ("ip", "-details", "-statistics", "address"),
     "routes.txt": ("ip", "route"),
@@ -73,6 +71,14 @@ async def _from_node(run: Run, guest: Guest, entries: dict[str, str]) -> None:
         found |= {f"files{path}": text for path, text in (await remote.read(*_FILES)).items() if text}
         logs = await remote.call("pod_logs", size=LOG_BYTES)
         found |= {f"pods/{name}": text for name, text in logs.items()}
+        logs = await remote.call(
+            "journals",
+            names=_JOURNALS,
+            lines=JOURNAL_LINES,
+            output="short-iso-precise",
+            seconds=run.pace.command,
+        )
+        found |= {f"journal/{name}.log": text for name, text in logs.items()}
         if guest.joined and (await guest.api.readyz()).ok:
             # Tables only: whole objects would show the values of environment variables.
             get = (

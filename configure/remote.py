@@ -17,7 +17,18 @@ from ..core.process import Completed
 from ..core.secrets import redact
 from .tuning import Pace
 
-_MODULES = ("__init__", "system", "network", "hardware", "host", "kube", "pods", "maintain", "serve")
+_MODULES = (
+    "__init__",
+    "system",
+    "network",
+    "hardware",
+    "host",
+    "kube",
+    "pods",
+    "journal",
+    "maintain",
+    "serve",
+)
 # Reads the modules, each after those it imports, from the first line of standard input.
 _LOADER = """\
 import json, sys, types

@@ -111,8 +111,10 @@ class Run:
         polling = wait.until_async(attempt, timeout=self.pace.start, interval=self.pace.poll)
         if found := await unless_crashing(guest, polling):
             return found
-        journal = await guest.remote.run("journalctl", "-u", "kubelet", "-n", "8", "-o", "cat", check=False)
-        lines = "\n".join(line[:300] for line in journal.stdout.splitlines())
+        journal = await guest.remote.call(
+            "journals", names=["kubelet"], lines=8, output="cat", seconds=self.pace.command
+        )
+        lines = "\n".join(line[:300] for line in journal["kubelet"].splitlines())
         message = f"Waited {self.pace.start:g} s in vain for {what}.{said}\nThe kubelet's log ends:\n{lines}"
         fix = "Run again, which resumes here. `omnia-guest support-bundle` collects all the logs."
         raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=guest.hostname, field="timeout"))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import hardware, host, kube, maintain, network, pods, system
+from . import hardware, host, journal, kube, maintain, network, pods, system
 
 LOCK = "/run/omnia-guest.lock"
 _output = threading.Lock()
@@ -64,6 +64,7 @@ _CALLS: list[Callable[..., Any]] = [
     pods.control_plane_pods,
     pods.stopped,
     pods.pod_logs,
+    journal.journals,
     network.listen,
     network.stop_listening,
     network.dial,

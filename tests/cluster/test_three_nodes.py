@@ -189,7 +189,7 @@ def test_no_secret_reaches_a_bundle_the_telemetry_or_a_command_line(site, tmp_pa
     # Someone was careless on a node.
     token = re.search(r'"token": "(.*?)"', "".join(r["arguments"].get("text", "") for r in requests(site)))[1]
     careless = f"echo joining with {token}; cat /etc/kubernetes/pki/sa.key /etc/kubernetes/admin.conf"
-    site.nodes[0].sh(f"systemd-run --wait --unit cloud-careless sh -c '{careless}'; journalctl --sync")
+    site.nodes[0].sh(f"systemd-run --wait --unit cloud-careless sh -c '{careless}'")
     with site.network.inside(), HTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         urls = {
