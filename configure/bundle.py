@@ -12,8 +12,8 @@ from ..core.secrets import redact, redact_all
 from ..core.text import MIB
 from . import workflow
 from .guest import Guest, at_once
-from .kube import ADMIN_CONF, API_PORT
-from .onguest.pods import COMPONENTS
+from .onguest.journal import journals
+from .onguest.pods import COMPONENTS, pod_logs
 from .run import Run
 
 JOURNAL_LINES = 3000
@@ -69,26 +69,14 @@ async def _from_node(run: Run, guest: Guest, entries: dict[str, str]) -> None:
     found: dict[str, str] = {}
     try:
         found |= {f"files{path}": text for path, text in (await remote.read(*_FILES)).items() if text}
-        logs = await remote.call("pod_logs", size=LOG_BYTES)
+        logs = await remote.call(pod_logs, LOG_BYTES)
         found |= {f"pods/{name}": text for name, text in logs.items()}
-        logs = await remote.call(
-            "journals",
-            names=_JOURNALS,
-            lines=JOURNAL_LINES,
-            output="short-iso-precise",
-            seconds=run.pace.command,
-        )
+        logs = await remote.call(journals, _JOURNALS, JOURNAL_LINES, "short-iso-precise", run.pace.command)
         found |= {f"journal/{name}.log": text for name, text in logs.items()}
         if guest.joined and (await guest.api.readyz()).ok:
             # Tables only: whole objects would show the values of environment variables.
-            get = (
-                "kubectl",
-                f"--kubeconfig={ADMIN_CONF}",
-                f"--server=https://{guest.address}:{API_PORT}",
-                "get",
-            )
             commands |= {
-                f"cluster/{kind}.txt": (*get, kind, "-A", "-owide", "--cache-dir=") for kind in _LISTS
+                f"cluster/{kind}.txt": (*guest.api.kubectl, "get", kind, "-A", "-owide") for kind in _LISTS
             }
         for name, argv in commands.items():
             done = await remote.run(*argv, seconds=run.pace.request * 3, check=False)

@@ -9,6 +9,7 @@ from ..core.secrets import redact
 from ..core.wait import Deadline
 from .guest import Guest
 from .observed import ControlPlanePod
+from .onguest import pods
 
 LOG_LINES = 10
 # The controller manager gives a slow API server ten seconds, and exits. That is no fault of its own.
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 
 async def control_plane_pods(guest: Guest, lines: int = LOG_LINES) -> list[ControlPlanePod]:
-    return [ControlPlanePod(**pod) for pod in await guest.remote.call("control_plane_pods", lines=lines)]
+    return [ControlPlanePod(**pod) for pod in await guest.remote.call(pods.control_plane_pods, lines=lines)]
 
 
 def last_words(pod: ControlPlanePod) -> str:

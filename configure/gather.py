@@ -11,7 +11,10 @@ from ..core.findings import Failure, Finding, Owner, Stage
 from ..inventory.site import Node
 from .connect import Connector
 from .guest import Guest, at_once
-from .observed import Hardware, Host, KubernetesState, Readings
+from .observed import CloudInit, Hardware, Host, KubernetesState, Readings
+from .onguest import kube, serve
+from .onguest.hardware import hardware
+from .onguest.host import cloud_init, host
 from .remote import Remote
 from .report import Check
 from .run import Run
@@ -54,7 +57,7 @@ async def lock(run: Run, remotes: dict[Node, Remote]) -> None:
     """In address order, so that of two runs one gets all the locks. They end with the SSH sessions."""
     holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
     for node in sorted(remotes, key=lambda node: node.address):
-        if other := await remotes[node].call("lock", holder=holder, seconds=run.pace.lease + 10):
+        if other := await remotes[node].call(serve.lock, holder, run.pace.lease + 10):
             raise Failure(
                 Finding(
                     Stage.CONFIGURATION,
@@ -73,18 +76,17 @@ async def gather(run: Run, remotes: dict[Node, Remote]) -> None:
 
 async def _guest(run: Run, node: Node, remote: Remote) -> Guest:
     async def booted() -> bool:
-        return bool((await remote.call("cloud_init"))["state"] != "running")
+        return CloudInit(**await remote.call(cloud_init)).state != "running"
 
     # sshd starts before cloud-init's last stage.
     if not await booted():
         events.note(f"{node.hostname}: waiting for cloud-init to finish", node=node.hostname)
         await wait.until_async(booted, timeout=run.pace.start, interval=max(1, run.pace.poll))
-    host = Host(**await remote.call("host"))
-    hardware = Hardware(**await remote.call("hardware"))
-    kubernetes = KubernetesState(**await remote.call("kubernetes_state"))
-    asked, theirs, answered = time.time(), await remote.call("beat"), time.time()
+    system, vm = Host(**await remote.call(host)), Hardware(**await remote.call(hardware))
+    kubernetes = KubernetesState(**await remote.call(kube.kubernetes_state))
+    asked, theirs, answered = time.time(), await remote.call(serve.beat), time.time()
     error = (answered - asked) / 2
-    readings = Readings(host=host, hardware=hardware, clock_offset=theirs - asked - error, clock_error=error)
+    readings = Readings(host=system, hardware=vm, clock_offset=theirs - asked - error, clock_error=error)
     if run.options.amend:
         readings = run.options.amend(node, readings)
     return Guest(node, run.node_name(node), remote, run.pace, readings, kubernetes)

@@ -12,6 +12,7 @@ from ..inventory.site import Node
 from ..profiles.guest import GuestManifest
 from .kube import Api, Etcd
 from .observed import Address, Claim, KubernetesState, Readings
+from .onguest import kube, network
 from .remote import Remote
 from .tuning import Pace
 
@@ -77,7 +78,10 @@ class Guest:
         return nic
 
     async def look_again(self) -> None:
-        self.kubernetes = KubernetesState(**await self.remote.call("kubernetes_state"))
+        self.kubernetes = KubernetesState(**await self.remote.call(kube.kubernetes_state))
+
+    async def holds(self, address: str) -> bool:
+        return any(Address(**each).address == address for each in await self.remote.call(network.addresses))
 
 
 async def at_once(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from ..core.findings import Failure, Finding, Stage
 from ..core.secrets import redact
+from .onguest.kube import api, etcd
 from .remote import Remote
 from .tuning import Pace
 
@@ -15,6 +16,7 @@ API_PORT = 6443
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 CONTROL_PLANE_NODES = f"/api/v1/nodes?labelSelector={CONTROL_PLANE}"
+WORKER_NODES = f"/api/v1/nodes?labelSelector=%21{CONTROL_PLANE}"
 PAGE = 250
 Object = dict[str, Any]
 
@@ -61,17 +63,19 @@ class Api:
     address: str
     pace: Pace
 
-    async def ask(self, method: str, path: str, body: object = None, kind: str = "json") -> Answer:
-        answer = await self.remote.call(
-            "api",
-            server=f"{self.address}:{API_PORT}",
-            method=method,
-            path=path,
-            body=None if body is None else json.dumps(body),
-            content_type=f"application/{kind}",
-            seconds=self.pace.request,
+    @property
+    def kubectl(self) -> tuple[str, ...]:
+        return (
+            "kubectl",
+            f"--kubeconfig={ADMIN_CONF}",
+            f"--server=https://{self.address}:{API_PORT}",
+            "--cache-dir=",
         )
-        return Answer(**answer)
+
+    async def ask(self, method: str, path: str, body: object = None, kind: str = "json") -> Answer:
+        sent, server = None if body is None else json.dumps(body), f"{self.address}:{API_PORT}"
+        request = (server, method, path, sent, f"application/{kind}")
+        return Answer(**await self.remote.call(api, *request, self.pace.request))
 
     async def readyz(self) -> Answer:
         return await self.ask("GET", "/readyz")
@@ -141,7 +145,7 @@ class Etcd:
 
     async def ask(self, path: str, body: object = None) -> Answer:
         sent = None if body is None else json.dumps(body)
-        return Answer(**await self.remote.call("etcd", path=path, body=sent, seconds=self.pace.request))
+        return Answer(**await self.remote.call(etcd, path, sent, self.pace.request))
 
     async def health(self) -> Answer:
         """Succeeds only for a member that has no alarm and reaches a quorum."""

@@ -2,6 +2,7 @@
 
 from ..core.findings import Stage
 from .guest import Guest, at_once
+from .onguest import network
 from .report import Check, judged
 from .run import Run
 
@@ -11,7 +12,7 @@ PORTS = [2379, 2380, 6443, 10250]
 async def check_ports(run: Run) -> list[Check]:
     """A guest that runs no Kubernetes yet listens on its ports for a moment, so that peers can try them."""
     idle = [guest for guest in run.guests if not guest.kubernetes.ever_started]
-    taken = await at_once(guest.remote.call("listen", address=guest.address, ports=PORTS) for guest in idle)
+    taken = await at_once(guest.remote.call(network.listen, guest.address, PORTS) for guest in idle)
     checks = [
         judged(
             Stage.CONFIGURATION,
@@ -25,14 +26,14 @@ async def check_ports(run: Run) -> list[Check]:
     ]
     if len(run.guests) > 1:
         checks += await at_once(_dial(run, guest, idle) for guest in run.guests)
-    await at_once(guest.remote.call("stop_listening") for guest in idle)
+    await at_once(guest.remote.call(network.stop_listening) for guest in idle)
     return checks
 
 
 async def _dial(run: Run, guest: Guest, listening: list[Guest]) -> Check:
     targets = [(peer, port) for peer in run.guests if peer is not guest for port in PORTS]
     addresses = [(peer.address, port) for peer, port in targets]
-    results = await guest.remote.call("dial", targets=addresses, seconds=run.pace.probe * 2)
+    results = await guest.remote.call(network.dial, addresses, run.pace.probe * 2)
     # Where Kubernetes runs, a refusal means that a service is down, which is for readiness to report.
     closed = [
         f"{peer.hostname} port {port}"
@@ -57,10 +58,7 @@ async def check_vip_is_free(run: Run) -> list[Check]:
         strangers = [guest.hostname for guest in holders if not guest.kubernetes.read_claim()]
     else:
         asker = run.guests[0]
-        seconds = run.pace.probe / 4
-        mac = await asker.remote.call(
-            "who_has", interface=asker.nic.interface, address=run.vip, seconds=seconds
-        )
+        mac = await asker.remote.call(network.who_has, asker.nic.interface, run.vip, run.pace.probe / 4)
         ours = [guest.nic.mac for guest in run.guests if guest.claim]
         strangers = [f"the machine with the MAC {mac}"] if mac and mac not in ours else []
     problem = f"The VIP {run.vip} is in use by {', '.join(strangers)}." if strangers else None

@@ -1,20 +1,22 @@
 """Calls into one guest: the controller's end of `onguest.serve`."""
 
 import asyncio
+import inspect
 import itertools
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, cast
 
 import asyncssh
 
 from ..core.findings import Failure, Finding, Owner, Stage
 from ..core.process import Completed
 from ..core.secrets import redact
+from .onguest import serve, system
 from .tuning import Pace
 
 _MODULES = (
@@ -41,6 +43,8 @@ module.main(lease)
 """
 _SERVING = "omnia-guest: serving\n"
 _NOT_FOUND = ("python3: command not found", "python3: not found")
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -96,8 +100,12 @@ class Remote:
                 self._process.stdin.write_eof()
                 await asyncio.wait_for(self._process.wait_closed(), 5)
 
-    async def call(self, call: str, /, **arguments: Any) -> Any:
-        """Run a function of `onguest.serve.CALLS`. An argument `seconds` extends our deadline."""
+    async def call(self, function: Callable[_P, _T], /, *values: _P.args, **named: _P.kwargs) -> _T:
+        """Run one of `serve.CALLS`; its name will do. An argument `seconds` extends our deadline."""
+        call = getattr(function, "__name__", str(function))
+        arguments: dict[str, Any] = (
+            inspect.signature(function).bind(*values, **named).arguments if values else named
+        )
         number = next(self._numbers)
         answer = self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
@@ -115,32 +123,31 @@ class Remote:
             message = redact(f"`{call}` failed in the guest: {reply['error']}")
             fix = "Check the guest's free disk space and its journal, then run again."
             raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=self.node, field=call))
-        return reply["result"]
+        return cast(_T, reply["result"])
 
     async def run(
         self, *argv: str, stdin: str = "", seconds: float | None = None, check: bool = True
     ) -> Completed:
         """Run a program as root, with no shell. Secrets go in `stdin` or a file, never in `argv`."""
-        result = await self.call("run", argv=argv, stdin=stdin, seconds=seconds or self._pace.command)
+        result = await self.call(system.run, list(argv), seconds or self._pace.command, stdin)
         if check:
             self._check(shlex.join(argv), result)
         return Completed(result["code"], result["stdout"], result["stderr"])
 
     async def read(self, *paths: str) -> dict[str, str | None]:
-        return dict(await self.call("read_many", paths=paths))
+        return await self.call(system.read_many, list(paths))
 
     async def write(self, file: File) -> None:
-        await self.call("write", **asdict(file))
+        await self.call(system.write, file.path, file.text, file.mode)
 
     async def installed(self, name: str, wanted: Sequence[File]) -> bool:
-        return bool(await self.call("installed", name=name, files=[asdict(file) for file in wanted]))
+        return await self.call(system.installed, name, [asdict(file) for file in wanted])
 
     async def install(self, name: str, wanted: Sequence[File], then: Sequence[Sequence[str]]) -> None:
-        listed = [asdict(file) for file in wanted]
-        result = await self.call("install", name=name, files=listed, then=then, seconds=self._pace.command)
+        result = await self.call(system.install, name, [asdict(f) for f in wanted], then, self._pace.command)
         self._check("; ".join(shlex.join(argv) for argv in then), result)
 
-    def _check(self, command: str, result: dict[str, Any]) -> None:
+    def _check(self, command: str, result: system.Exit) -> None:
         if result["code"]:
             said = "\n".join((result["stderr"] or result["stdout"]).splitlines()[-15:])
             message = redact(f"`{command}` exited with {result['code']}.\n{said}".strip())
@@ -167,7 +174,7 @@ class Remote:
         with suppress(Failure):
             while True:
                 await asyncio.sleep(self._pace.beat)
-                await self.call("beat")
+                await self.call(serve.beat)
 
     def _cut_off(self) -> Finding:
         message = "The guest stopped answering in the middle of the SSH session."

@@ -11,6 +11,7 @@ from .crashloop import unless_crashing
 from .guest import Guest
 from .kube import Unanswered
 from .observed import CLAIM, Claim, Readings
+from .onguest.journal import journals
 from .release_gate import Admitted
 from .remote import File
 from .report import NodeReport, Report
@@ -111,9 +112,7 @@ class Run:
         polling = wait.until_async(attempt, timeout=self.pace.start, interval=self.pace.poll)
         if found := await unless_crashing(guest, polling):
             return found
-        journal = await guest.remote.call(
-            "journals", names=["kubelet"], lines=8, output="cat", seconds=self.pace.command
-        )
+        journal = await guest.remote.call(journals, ["kubelet"], 8, "cat", self.pace.command)
         lines = "\n".join(line[:300] for line in journal["kubelet"].splitlines())
         message = f"Waited {self.pace.start:g} s in vain for {what}.{said}\nThe kubelet's log ends:\n{lines}"
         fix = "Run again, which resumes here. `omnia-guest support-bundle` collects all the logs."

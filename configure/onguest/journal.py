@@ -18,7 +18,7 @@ def journals(names: list[str], lines: int, output: str, seconds: float) -> dict[
 
     def read(*words: str) -> str:
         done = run(["journalctl", "--no-pager", "--utc", *words], max(1, end - time.monotonic()))
-        return str(done["stdout"] + done["stderr"])
+        return done["stdout"] + done["stderr"]
 
     synced = run(["journalctl", "--sync"], seconds / 3)
     late = f"The last lines may be missing: journalctl --sync: {synced['stderr']}\n" if synced["code"] else ""

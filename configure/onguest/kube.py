@@ -7,12 +7,17 @@ import os
 import re
 import ssl
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from .system import STATE, read
 
 KUBERNETES = Path("/etc/kubernetes")
 PKI = KUBERNETES / "pki"
+
+
+class _Reply(TypedDict):
+    status: int  # 0 when there was no answer, and the body says why
+    body: str
 
 
 def _certificates() -> dict[str, str]:
@@ -51,8 +56,7 @@ def _context(authority: str, identity: bytes) -> ssl.SSLContext:
     return context
 
 
-def _request(trust: tuple[str, bytes], server: str, seconds: float, **request: Any) -> dict[str, Any]:
-    """Status 0 means that there was no answer, and the body says why."""
+def _request(trust: tuple[str, bytes], server: str, seconds: float, **request: Any) -> _Reply:
     try:
         connection = http.client.HTTPSConnection(server, timeout=seconds, context=_context(*trust))
         try:
@@ -65,9 +69,7 @@ def _request(trust: tuple[str, bytes], server: str, seconds: float, **request: A
         return {"status": 0, "body": str(error) or type(error).__name__}
 
 
-def api(
-    server: str, method: str, path: str, body: str | None, content_type: str, seconds: float
-) -> dict[str, Any]:
+def api(server: str, method: str, path: str, body: str | None, content_type: str, seconds: float) -> _Reply:
     admin = read(KUBERNETES / "admin.conf")
     if admin is None:
         return {"status": 0, "body": "this node has no admin.conf"}
@@ -83,7 +85,7 @@ def api(
     )
 
 
-def etcd(path: str, body: str | None, seconds: float) -> dict[str, Any]:
+def etcd(path: str, body: str | None, seconds: float) -> _Reply:
     """Ask the local member, through its JSON gateway."""
     identity = "".join(read(PKI / f"etcd/healthcheck-client.{k}") or "" for k in ("crt", "key"))
     return _request(

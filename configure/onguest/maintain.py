@@ -4,12 +4,11 @@ import contextlib
 import os
 import signal
 import ssl
-import time
 from collections.abc import Callable
 from typing import Any
 
 from .pods import COMPONENTS
-from .system import processes
+from .system import processes, until
 
 
 def end_control_plane(seconds: float) -> None:
@@ -17,14 +16,12 @@ def end_control_plane(seconds: float) -> None:
     names = {name[:15] for name in COMPONENTS}
     ids = {pid for pid, name in processes().items() if name in names}
     for number in (signal.SIGTERM, signal.SIGKILL):
-        for pid in ids:
+        for pid in ids & processes().keys():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
-        deadline = time.monotonic() + seconds / 2
-        while (ids := ids & processes().keys()) and time.monotonic() < deadline:
-            time.sleep(0.1)
-    if ids:
-        raise TimeoutError(f"the processes {sorted(ids)} do not end")
+        if until(lambda: ids.isdisjoint(processes()), seconds / 2):
+            return
+    raise TimeoutError(f"the processes {sorted(ids & processes().keys())} do not end")
 
 
 def served_certificate(address: str, port: int, seconds: float) -> str:

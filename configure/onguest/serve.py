@@ -23,22 +23,24 @@ def lock(holder: str, seconds: float) -> str | None:
     when its lease ends, so that one is worth waiting for.
     """
     descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600)
-    deadline = time.monotonic() + seconds
     beats = set()
-    while True:
+
+    def taken() -> bool:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             beats.add(os.fstat(descriptor).st_mtime_ns)
-            if len(beats) > 2 or time.monotonic() > deadline:
-                os.close(descriptor)
-                return system.read(LOCK) or "another run"
-            time.sleep(0.1)
-        else:
-            os.ftruncate(descriptor, 0)
-            os.write(descriptor, holder.encode())
-            _held.append(descriptor)
-            return None
+            return False
+        return True
+
+    system.until(lambda: taken() or len(beats) > 2, seconds)
+    if not taken():
+        os.close(descriptor)
+        return system.read(LOCK) or "another run"
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, holder.encode())
+    _held.append(descriptor)
+    return None
 
 
 def beat() -> float:

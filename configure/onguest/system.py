@@ -6,8 +6,9 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 STATE = Path("/var/lib/omnia-guest")
 ENVIRONMENT = {
@@ -17,6 +18,20 @@ ENVIRONMENT = {
 }
 OUTPUT_LIMIT = 8 << 20
 children: set["subprocess.Popen[bytes]"] = set()
+
+
+class Exit(TypedDict):
+    code: int
+    stdout: str
+    stderr: str
+
+
+def until(probe: Callable[[], object], seconds: float) -> bool:
+    """`core.wait`, which the guest does not have."""
+    deadline = time.monotonic() + seconds
+    while not (done := bool(probe())) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return done
 
 
 def read(path: str | Path) -> str | None:
@@ -44,7 +59,7 @@ def write(path: str, text: str, mode: int = 0o600) -> None:
     draft.replace(target)
 
 
-def run(argv: list[str], seconds: float, stdin: str = "") -> dict[str, Any]:
+def run(argv: Sequence[str], seconds: float, stdin: str = "") -> Exit:
     pipe = subprocess.PIPE
     try:
         child = subprocess.Popen(
@@ -75,9 +90,7 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 
 def end_children(grace: float) -> None:
     """Let a short kubeadm phase finish, but leave nothing to race with the next run."""
-    deadline = time.monotonic() + grace
-    while children and time.monotonic() < deadline:
-        time.sleep(0.05)
+    until(lambda: not children, grace)
     for child in list(children):
         _kill(child)
 
@@ -98,7 +111,7 @@ def installed(name: str, files: list[dict[str, Any]]) -> bool:
     return same and read(STATE / "installed" / name) == _digest(files)
 
 
-def install(name: str, files: list[dict[str, Any]], then: list[list[str]], seconds: float) -> dict[str, Any]:
+def install(name: str, files: list[dict[str, Any]], then: Sequence[Sequence[str]], seconds: float) -> Exit:
     stamp = STATE / "installed" / name
     stamp.unlink(missing_ok=True)
     for file in files:

@@ -15,7 +15,7 @@ from ...core.secrets import redact
 from ...core.wait import Deadline
 from .. import kubeadm
 from ..guest import Guest
-from ..kube import ADMIN_CONF, API_PORT, is_ready
+from ..kube import is_ready
 from ..run import Run
 from . import system_pods
 from .manifests import Addon
@@ -112,7 +112,5 @@ async def _recorded(pilot: Guest, addon: Addon) -> bool:
 
 async def _kubectl(pilot: Guest, addon: Addon, *words: str) -> Completed:
     """On standard input, as a manifest may hold secrets."""
-    target = (f"--kubeconfig={ADMIN_CONF}", f"--server=https://{pilot.address}:{API_PORT}", "--cache-dir=")
-    return await pilot.remote.run(
-        "kubectl", *target, *words, "--output=name", "--filename=-", stdin=addon.text, check=False
-    )
+    argv = (*pilot.api.kubectl, *words, "--output=name", "--filename=-")
+    return await pilot.remote.run(*argv, stdin=addon.text, check=False)

@@ -8,6 +8,7 @@ from ...core.findings import Failure, Finding, Stage
 from .. import tokens, workflow
 from ..guest import Guest, at_once
 from ..kube import API_PORT, Api
+from ..onguest.maintain import end_control_plane, served_certificate
 from ..readiness.settle import settle
 from ..render import kubeadm as config
 from ..render.keepalived import YIELD
@@ -122,7 +123,7 @@ async def _yield_vip(run: Run, guest: Guest) -> None:
     """It keeps the VIP, and answers, until a peer has taken it."""
 
     async def moved() -> bool:
-        return all(each["address"] != run.vip for each in await guest.remote.call("addresses"))
+        return not await guest.holds(run.vip)
 
     await guest.remote.run("touch", YIELD)
     await run.until(guest, "a peer to take the VIP", moved)
@@ -131,12 +132,10 @@ async def _yield_vip(run: Run, guest: Guest) -> None:
 
 async def _restart(run: Run, guest: Guest, waited_for: bool) -> None:
     async def serves_new() -> bool:
-        served = await guest.remote.call(
-            "served_certificate", address=guest.address, port=API_PORT, seconds=run.pace.request
-        )
-        return bool(served.split() == guest.kubernetes.certificates["apiserver.crt"].split())
+        served = await guest.remote.call(served_certificate, guest.address, API_PORT, run.pace.request)
+        return served.split() == guest.kubernetes.certificates["apiserver.crt"].split()
 
-    await guest.remote.call("end_control_plane", seconds=run.pace.request)
+    await guest.remote.call(end_control_plane, run.pace.request)
     # A restarted kubelet has forgotten its back-off, which grows to five minutes.
     await guest.remote.run("systemctl", "restart", "kubelet")
     if waited_for:

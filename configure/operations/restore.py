@@ -17,6 +17,7 @@ from ...core.secrets import register
 from .. import gather, kubeadm, tokens, workflow
 from ..guest import Guest, at_once
 from ..observed import Claim
+from ..onguest.maintain import end_control_plane
 from ..phases.initialise import initialise
 from ..phases.join import SHARED
 from ..phases.prepare import prepare
@@ -179,7 +180,7 @@ async def _replace_data(run: Run, snapshot: Path, guests: list[Guest]) -> None:
 
     async def stop(guest: Guest) -> None:
         await guest.remote.run("systemctl", "stop", "kubelet")
-        await guest.remote.call("end_control_plane", seconds=run.pace.request)
+        await guest.remote.call(end_control_plane, run.pace.request)
 
     async def swap(guest: Guest) -> None:
         await guest.remote.run("sh", "-c", _SWAP, "sh", f"{folders[guest]}/data", aside)

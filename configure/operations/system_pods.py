@@ -10,7 +10,7 @@ from functools import partial
 from ...core.findings import Stage
 from .. import kubeadm
 from ..guest import Guest, at_once
-from ..kube import CONTROL_PLANE, Object
+from ..kube import WORKER_NODES, Object
 from ..phases import serve_dns
 from ..render import probe
 from ..run import Run
@@ -37,7 +37,7 @@ async def read(pilot: Guest, path: str) -> Object:
 
 async def workers(pilot: Guest) -> AsyncIterator[Object]:
     if pilot.joined:
-        async for node in pilot.api.each(f"/api/v1/nodes?labelSelector=%21{CONTROL_PLANE}"):
+        async for node in pilot.api.each(WORKER_NODES):
             yield node
 
 

@@ -3,21 +3,10 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from .. import kube
 from ..guest import Guest, at_once
-from ..kube import (
-    ADMIN_CONF,
-    API_PORT,
-    CONTROL_PLANE,
-    CONTROL_PLANE_NODES,
-    Answer,
-    Api,
-    EtcdMember,
-    EtcdStatus,
-    Object,
-    Unanswered,
-    is_ready,
-    kubelet_version,
-)
+from ..kube import Answer, Api, EtcdMember, EtcdStatus, Object, Unanswered, is_ready, kubelet_version
+from ..onguest.pods import stopped
 from ..render import probe
 
 SERVICE = "service"  # the key of the fetch by the Service's name, beside those by pod name
@@ -74,17 +63,16 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
                 pod["metadata"]["name"]: pod["status"]["podIP"] for pod in pods.values() if pod is not own
             }
             command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
-            server = f"--server=https://{pilot.address}:{API_PORT}"
-            kubectl = ("kubectl", f"--kubeconfig={ADMIN_CONF}", server, "--cache-dir=", "-n", probe.NAMESPACE)
-            done = await guest.remote.run(
-                *kubectl,
+            argv = (
+                *pilot.api.kubectl,
+                "-n",
+                probe.NAMESPACE,
                 "exec",
                 own["metadata"]["name"],
                 "--",
                 *command,
-                seconds=guest.pace.request * 2,
-                check=False,
             )
+            done = await guest.remote.run(*argv, seconds=guest.pace.request * 2, check=False)
             said = {key: rest for key, _, rest in (line.partition(" ") for line in done.stdout.splitlines())}
             silence = done.stderr.strip()[-300:] or "no answer"
             seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}
@@ -95,17 +83,16 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
 async def observe_workers(api: Api) -> list[dict[str, object]]:
     return [
         {"name": node["metadata"]["name"], "ready": is_ready(node), "kubelet_version": kubelet_version(node)}
-        async for node in api.each(f"/api/v1/nodes?labelSelector=%21{CONTROL_PLANE}")
+        async for node in api.each(kube.WORKER_NODES)
     ]
 
 
 async def _node(guest: Guest, vip: str) -> NodeView:
-    addresses = await guest.remote.call("addresses")
-    holds_vip = any(each["address"] == vip for each in addresses)
+    holds_vip = await guest.holds(vip)
     through_vip = Api(guest.remote, vip, guest.pace)
     own, shared, etcd = await at_once([guest.api.readyz(), through_vip.readyz(), guest.etcd.health()])
     seen = NodeView(
-        guest.hostname, guest.name, holds_vip, own, shared, etcd, await guest.remote.call("stopped")
+        guest.hostname, guest.name, holds_vip, own, shared, etcd, await guest.remote.call(stopped)
     )
     with suppress(Unanswered):
         seen.etcd_status = await guest.etcd.status()
@@ -116,7 +103,7 @@ async def _node(guest: Guest, vip: str) -> NodeView:
 async def _api(api: Api) -> ApiView:
     probes = [pod for pod in await api.items(probe.PODS) if "deletionTimestamp" not in pod["metadata"]]
     return ApiView(
-        await api.items(CONTROL_PLANE_NODES),
+        await api.items(kube.CONTROL_PLANE_NODES),
         await api.items("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"),
         {pod["spec"]["nodeName"]: pod for pod in probes if is_ready(pod)},
     )
