@@ -15,6 +15,7 @@ from .guest import Guest, at_once
 from .onguest.journal import journals
 from .onguest.pods import COMPONENTS, pod_logs
 from .run import Run
+from .session import session
 
 JOURNAL_LINES = 3000
 LOG_BYTES = MIB // 2
@@ -46,7 +47,7 @@ async def collect(run: Run, out: Path) -> None:
             Finding(Stage.INPUT, f"{out} exists.", "Name another file.", field="out", file=str(out))
         )
     entries: dict[str, str] = {}
-    async with workflow.session(run):
+    async with session(run):
         try:
             await workflow.judge_cluster(run)
         except Failure as failure:

@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from ..core import events, wait
@@ -20,9 +21,9 @@ from .report import Check
 from .run import Run
 
 
-async def connect(run: Run, stack: AsyncExitStack) -> dict[Node, Remote]:
+async def connect(run: Run, stack: AsyncExitStack, nodes: Sequence[Node] = ()) -> dict[Node, Remote]:
     """The nodes that answer. The others are recorded as failed checks."""
-    connector = Connector(run.site, run.pace)
+    connector, nodes = Connector(run.site, run.pace), nodes or run.site.nodes
     sessions = await stack.enter_async_context(AsyncExitStack())
 
     async def one(node: Node) -> Remote | Finding:
@@ -33,12 +34,12 @@ async def connect(run: Run, stack: AsyncExitStack) -> dict[Node, Remote]:
                 raise
             return failure.findings[0]
 
-    found = await at_once(map(one, run.site.nodes))
+    found = await at_once(map(one, nodes))
     while connector.keys.can_unlock:  # a jump host and the nodes may each want a key
         await sessions.aclose()  # they would time out while a person types
         connector.keys.unlock()
-        found = await at_once(map(one, run.site.nodes))
-    outcomes = dict(zip(run.site.nodes, found, strict=True))
+        found = await at_once(map(one, nodes))
+    outcomes = dict(zip(nodes, found, strict=True))
     for node, outcome in outcomes.items():
         state = run.report.nodes[node.hostname]
         state.reachability = "reachable"

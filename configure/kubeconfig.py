@@ -7,10 +7,10 @@ from pathlib import Path
 from ..core import files
 from ..core.findings import Failure, Finding, Stage
 from ..core.text import MIB, read_bytes
-from . import workflow
 from .guest import Guest
 from .kube import API_PORT
 from .run import Run
+from .session import members, session
 
 HEADER = "# Written by omnia-guest kubeconfig. It is a secret: it gives full control of the cluster.\n"
 ADMINISTRATORS = "kubeadm:cluster-admins"
@@ -23,8 +23,8 @@ async def issue(run: Run, out: Path, *, user: str, days: int, force: bool) -> No
         message = f"{out} exists, and this command did not write it."
         fix = "Name another file, or replace it with --force."
         raise Failure(Finding(Stage.INPUT, message, fix, field="out", file=str(out)))
-    async with workflow.session(run):
-        signer = next((guest for guest in workflow.members(run) if _trusted(run, guest)), None)
+    async with session(run):
+        signer = next((guest for guest in members(run) if _trusted(run, guest)), None)
         if signer is None:
             run.stop_on_errors()
             message = "No node is configured yet."

@@ -1,32 +1,29 @@
 """Judge the guests that were reached: the release, the profile, the group's needs, and whose they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..core.findings import Failure, Finding, Stage
+from ..core.findings import Finding, Stage
+from ..inventory.site import Node
 from ..profiles import check as profile_check
 from . import needs, neighbours, ownership
 from .guest import Guest
 from .live_facts import live_facts
-from .operations import hooks
 from .report import Check, judged
 from .run import Run
 
 
-def check_input(run: Run) -> None:
-    count, counts = len(run.site.nodes), run.admitted.group.node_counts
-    findings = hooks.check_input(run)
+def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
+    count, counts = len(nodes), run.admitted.group.node_counts
     if count not in counts:
         message = f"The site lists {count} control-plane nodes."
         fix = f"List {' or '.join(map(str, counts))}: etcd needs a majority."
-        findings.append(Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count))
-    names = [name for node in run.site.nodes for name in (node.hostname, str(node.address))]
+        yield Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
+    names = [name for node in nodes for name in (node.hostname, str(node.address))]
     for name in run.options.replace:
         if name.lower() not in names:
             message = f"--replace {name} is not a node of the site."
             fix = f"Name one of: {', '.join(names[::2])}."
-            findings.append(Finding(Stage.INPUT, message, fix, field="replace", found=name))
-    if findings:
-        raise Failure(*findings)
+            yield Finding(Stage.INPUT, message, fix, field="replace", found=name)
 
 
 def judge_guests(run: Run) -> None:

@@ -1,21 +1,16 @@
 """The supported workflow: connect, gather, validate, and only then change."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable
 
-from ..core import events
 from ..core.findings import Failure, Finding, Stage
-from . import gather, ownership, telemetry
-from . import validate as validation
-from .guest import Guest
-from .operations import hooks
-from .phases.converge import converge
-from .phases.decide import decide
-from .readiness.settle import settle
+from . import groups, ownership, telemetry
 from .report import judged
 from .run import Run
+from .session import members, session
+from .validate import check_nodes
 
+_GROUP = groups.CONTROL_PLANE  # the only one so far
 Work = Callable[[Run], Awaitable[object]]
 
 
@@ -42,38 +37,30 @@ async def _guarded(run: Run, work: Work) -> None:
                 ownership.describe(run, guest)
 
 
-@asynccontextmanager
-async def session(run: Run, *, lock: bool = False) -> AsyncIterator[None]:
-    """Fill `run.guests` with the nodes that answer, and judge them. Failures are recorded, not raised."""
-    async with AsyncExitStack() as stack:
-        remotes = await gather.connect(run, stack)  # in no step, whose display would hide a passphrase prompt
-        with events.step("Inspect the guests"):
-            if lock and len(remotes) == len(run.site.nodes):
-                await gather.lock(run, remotes)
-            await gather.gather(run, remotes)
-            validation.judge_guests(run)
-        yield
+def check_input(run: Run) -> None:
+    if findings := [*_GROUP.check_input(run), *check_nodes(run, _GROUP.nodes(run.site))]:
+        raise Failure(*findings)
 
 
 async def validate(run: Run) -> None:
-    validation.check_input(run)
-    async with session(run):
-        await validation.check_network(run)
+    check_input(run)
+    async with session(run, nodes=_GROUP.nodes(run.site)):
+        await _GROUP.check_guests(run)
 
 
 async def configure(run: Run) -> None:
-    validation.check_input(run)
-    async with session(run, lock=not run.options.dry_run):
-        await validation.check_network(run)
+    check_input(run)
+    async with session(run, lock=not run.options.dry_run, nodes=_GROUP.nodes(run.site)):
+        await _GROUP.check_guests(run)
         run.stop_on_errors()
-        if plan := await decide(run):
-            await converge(run, plan)
+        if plan := await _GROUP.plan(run):
+            await groups.converge(run, plan, _GROUP.phases)
         if not run.imagined:
             await _readiness(run, run.pace.ready if run.report.changes else run.pace.recheck)
 
 
 async def status(run: Run) -> None:
-    async with session(run):
+    async with session(run, nodes=_GROUP.nodes(run.site)):
         await judge_cluster(run)
 
 
@@ -88,15 +75,8 @@ async def judge_cluster(run: Run) -> None:
     await _readiness(run, 0)
 
 
-def members(run: Run) -> list[Guest]:
-    """The guests that we reached and that are part of this cluster."""
-    states = run.report.nodes
-    return [each for each in run.guests if each.joined and states[each.hostname].configuration != "foreign"]
-
-
 async def _readiness(run: Run, usual_wait: float) -> None:
     if guests := members(run):
-        with events.step("Check readiness"):
-            view = await settle(run, guests, usual_wait if run.options.wait is None else run.options.wait)
-        await hooks.report(run, view.pilot)
-        ownership.warn_of_expiry(run)
+        await _GROUP.check_readiness(
+            run, guests, usual_wait if run.options.wait is None else run.options.wait
+        )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...core.findings import Failure, Finding, Severity, Stage
-from .. import workflow
+from .. import session
 from ..guest import Guest
 from ..phases.decide import find_pilot
 from ..run import Run
@@ -21,7 +21,7 @@ def excuse(run: Run, when: Callable[[Finding], bool]) -> None:
 
 def members(run: Run) -> list[Guest]:
     """The cluster's nodes that we reached; without one, the work cannot go on."""
-    found = workflow.members(run)
+    found = session.members(run)
     if not found:
         run.stop_on_errors()
         message = "No node of the site belongs to a cluster."

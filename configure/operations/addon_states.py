@@ -1,15 +1,27 @@
 """Say how each add-on is doing. The control plane's own readiness never depends on it."""
 
+from contextlib import suppress
 from typing import Any
 
 from ...core.findings import Stage
 from ..guest import Guest
-from ..kube import Object, is_ready
+from ..kube import Object, Unanswered, is_ready
 from ..run import Run
 from . import addons as applying
-from .manifests import Addon, Workload
+from .manifests import Addon, Workload, of_site
 
 WAITING = "waiting-for-worker"
+
+
+async def report_all(run: Run, pilot: Guest | None) -> None:
+    if not (listed := of_site(run.site)):
+        return
+    with suppress(Unanswered):
+        if pilot:
+            await report(run, pilot, listed)
+            return
+    message = "No API server could say how the add-ons are doing."
+    run.report.warn(Stage.APPLICATION, message, "Run `omnia-guest status` again.", field="addons")
 
 
 async def report(run: Run, pilot: Guest, addons: list[Addon]) -> None:

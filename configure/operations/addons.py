@@ -16,8 +16,9 @@ from ...core.wait import Deadline
 from .. import kubeadm
 from ..guest import Guest
 from ..kube import is_ready
+from ..phases.decide import Plan
 from ..run import Run
-from . import system_pods
+from . import manifests, node_images, system_pods
 from .manifests import Addon
 
 RECORD = "/api/v1/namespaces/kube-system/configmaps/omnia-guest-addons"
@@ -54,6 +55,20 @@ async def held_up(pilot: Guest, addons: list[Addon], index: int) -> bool:
     if not (waiting and pilot.joined) or await has_worker(pilot):
         return False
     return _WEBHOOK in (await _kubectl(pilot, addons[index], *_APPLY, "--dry-run=server")).stderr
+
+
+async def require_images(run: Run, plan: Plan) -> None:
+    network = [manifests.read(path) for path in run.site.addons.network]
+    settled = await count_applied(plan.pilot, network) == len(network)
+    await node_images.require(run, [each for each in run.guests if not (settled and each.joined)], network)
+
+
+async def apply_network(run: Run, pilot: Guest) -> None:
+    await apply(run, pilot, [manifests.read(path) for path in run.site.addons.network])
+
+
+async def apply_others(run: Run, pilot: Guest) -> None:
+    await apply(run, pilot, manifests.of_site(run.site), start=len(run.site.addons.network))
 
 
 async def apply(run: Run, pilot: Guest, addons: list[Addon], start: int = 0) -> None:

@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.findings import Failure, Finding, Stage
-from .. import workflow
 from ..guest import Guest, at_once
 from ..kube import Unanswered
 from ..run import Run
+from ..session import session
 from . import access, snapshot_files
 from .snapshots import default_path, save
 
@@ -20,7 +20,7 @@ def require_free(out: Path) -> None:
 
 
 async def take(run: Run, out: Path | None) -> None:
-    async with workflow.session(run):
+    async with session(run):
         await _from_best_member(run, out or default_path(run))
 
 

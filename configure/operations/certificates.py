@@ -5,7 +5,7 @@ from functools import partial
 
 from ...core import events, wait
 from ...core.findings import Failure, Finding, Stage
-from .. import tokens, workflow
+from .. import tokens
 from ..guest import Guest, at_once
 from ..kube import API_PORT, Api
 from ..onguest.maintain import end_control_plane, served_certificate
@@ -14,20 +14,21 @@ from ..render import kubeadm as config
 from ..render.keepalived import YIELD
 from ..report import judged
 from ..run import Run
+from ..session import session
 from . import access
 
 AUTHORITIES = ("ca.crt", "etcd/ca.crt", "front-proxy-ca.crt")
 
 
 async def check(run: Run, within: timedelta) -> None:
-    async with workflow.session(run):
+    async with session(run):
         members = access.members(run)
         access.excuse(run, lambda finding: finding.stage is Stage.PROFILE)
         _judge(run, members, within)
 
 
 async def renew(run: Run) -> None:
-    async with workflow.session(run, lock=not run.options.dry_run):
+    async with session(run, lock=not run.options.dry_run):
         run.stop_on_errors()
         members = access.members(run)
         for guest in await _order(run, members):

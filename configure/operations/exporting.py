@@ -13,9 +13,9 @@ from pydantic import Field
 from ...core import events, files
 from ...core.documents import Model
 from ...core.findings import Failure, Finding, Stage
-from .. import workflow
 from ..guest import Guest
 from ..run import Run
+from ..session import session
 from . import access, streams
 from .references import CONTROL_PLANE_ONLY, for_workers
 
@@ -46,7 +46,7 @@ async def export(run: Run, out: Path) -> None:
 
 async def fill(run: Run, folder: Path) -> Listing:
     repository = run.site.images.repository
-    async with workflow.session(run):
+    async with session(run):
         # During an upgrade, workers need the images of both releases.
         sources = {
             for_workers(guest.manifest, key, repository): (guest, key)

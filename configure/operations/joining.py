@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ...core import files
 from ...core.findings import Failure, Finding, Stage, raise_on_errors
-from .. import kubeadm, tokens, workflow
+from .. import kubeadm, tokens
 from ..kube import API_PORT
 from ..run import Run
+from ..session import session
 from . import access, site_checks, skew
 
 NOTE = "omnia-guest join-command"
@@ -28,7 +29,7 @@ def lifetime(text: str) -> timedelta:
 
 
 async def write_command(run: Run, out: Path, ttl: timedelta) -> None:
-    async with workflow.session(run):
+    async with session(run):
         members = access.any_members(run)
         _judge_site(run, {guest.manifest.kubernetes_version for guest in members if guest.read_manifest()})
         pilot = await access.pilot(members)

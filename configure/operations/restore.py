@@ -14,7 +14,7 @@ from pathlib import Path
 from ...core import documents
 from ...core.findings import Failure, Finding, Owner, Stage
 from ...core.secrets import register
-from .. import gather, kubeadm, tokens, workflow
+from .. import gather, kubeadm, tokens
 from ..guest import Guest, at_once
 from ..observed import Claim
 from ..onguest.maintain import end_control_plane
@@ -24,6 +24,7 @@ from ..phases.prepare import prepare
 from ..remote import File
 from ..render import kubeadm as config
 from ..run import Run
+from ..session import session
 from . import access, skew, snapshot_files, snapshots, streams
 from .snapshot_files import Keys
 
@@ -49,7 +50,7 @@ class Request:
 async def restore(run: Run, request: Request) -> None:
     snapshot_files.require_whole(request.snapshot)
     keys = _read_keys(request)
-    async with workflow.session(run, lock=not run.options.dry_run):
+    async with session(run, lock=not run.options.dry_run):
         await _require_accounted_for(run, request.lost)
         members = [guest for guest in run.guests if guest.joined]
         # With none left, one node is founded again: the same one, if an earlier try was cut short.

@@ -2,9 +2,17 @@
 
 from collections.abc import Iterator
 
-from ...core.findings import Failure, Finding, Severity, Stage
+from ...core.findings import Failure, Finding, Severity, Stage, errors
 from ...inventory.site import Site
+from ..run import Run
 from . import manifests, registry, skew
+
+
+def check_input(run: Run) -> list[Finding]:
+    """The errors. Warnings go to the report."""
+    found = list(check(run.site, [each.kubernetes_version for each in run.admitted.releases]))
+    run.report.warnings += [finding for finding in found if finding.severity is Severity.WARNING]
+    return errors(found)
 
 
 def check(site: Site, kubernetes_versions: list[str]) -> Iterator[Finding]:

@@ -19,6 +19,9 @@ class Plan:
     replaced: list[Guest] = field(default_factory=list)  # joiners whose earlier self is still a member
     learners: list[EtcdMember] = field(default_factory=list)  # left by a join that never ended
 
+    def settled(self, guests: list[Guest]) -> list[Guest]:
+        return [guest for guest in guests if guest not in self.joiners]
+
 
 async def decide(run: Run) -> Plan | None:
     """None when the nodes are configured but no API server answers: that is for readiness to explain."""

@@ -1,0 +1,123 @@
+"""What a functional group supplies: its nodes, its checks, and the phases of `configure` in order."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from ..core import events
+from ..core.findings import Finding
+from ..inventory.site import Node, Site
+from . import ownership, validate
+from .guest import Guest, at_once
+from .operations import addon_states, addons, registry, replacement, site_checks, snapshots, system_pods
+from .phases import connect_pods, serve_dns
+from .phases.decide import Plan, decide
+from .phases.finish import finish
+from .phases.hold_vip import hold_vip
+from .phases.initialise import initialise
+from .phases.join import join
+from .phases.prepare import prepare
+from .phases.remove_stale import remove_stale
+from .readiness.settle import settle
+from .run import Run
+
+_Work = Callable[[Run, Plan], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class _Phase:
+    title: str
+    work: _Work
+    needed: Callable[[Run, Plan], object] = lambda run, plan: True
+    long: bool = False  # shown as a step of its own; the others show only as the changes that they make
+
+
+@dataclass(frozen=True)
+class _Group:
+    nodes: Callable[[Site], Sequence[Node]]
+    check_input: Callable[[Run], list[Finding]]
+    check_guests: Callable[[Run], Awaitable[None]]
+    plan: Callable[[Run], Awaitable[Plan | None]]
+    phases: Sequence[_Phase]
+    check_readiness: Callable[[Run, list[Guest], float], Awaitable[None]]
+
+
+def _on_pilot(work: Callable[[Run, Guest], Awaitable[None]]) -> _Work:
+    return lambda run, plan: work(run, plan.pilot)
+
+
+async def _prepare(run: Run, plan: Plan) -> None:
+    await at_once(prepare(run, guest) for guest in run.guests if not guest.joined)
+
+
+async def _connect_members(run: Run, plan: Plan) -> None:
+    """Before any join, so that the VIP's holder already speaks to the new nodes."""
+    for guest in plan.settled(run.guests):
+        await hold_vip(run, guest)
+        await connect_pods.add_bridge(run, plan.pilot, guest)
+
+
+async def _join(run: Run, plan: Plan) -> None:
+    for guest in plan.joiners:  # one at a time: etcd admits one learner
+        with events.step(f"Join {guest.hostname}"):
+            await replacement.announce(run, plan.pilot, guest)
+            await join(run, plan.pilot, guest)
+            await connect_pods.add_bridge(run, plan.pilot, guest)
+            await hold_vip(run, guest)
+
+
+async def _route(run: Run, plan: Plan) -> None:
+    await at_once(connect_pods.add_routes(run, plan.pilot, guest) for guest in run.guests)
+    await at_once(connect_pods.move_pods(run, plan.pilot, guest) for guest in plan.settled(run.guests))
+
+
+async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> None:
+    with events.step("Check readiness"):
+        view = await settle(run, guests, patience)
+    await addon_states.report_all(run, view.pilot)
+    ownership.warn_of_expiry(run)
+
+
+_PHASES = (
+    _Phase("Check the version skew", replacement.check_skew),
+    _Phase("Check the pod network's images", addons.require_images, lambda run, _: run.site.addons.network),
+    _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
+    _Phase("Point at the registry", lambda run, _: at_once(registry.point_at(run, g) for g in run.guests)),
+    _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
+    _Phase("Start the cluster", _on_pilot(initialise), lambda _, plan: plan.found, long=True),
+    _Phase("Remove stale members", remove_stale, lambda _, plan: plan.learners or plan.replaced),
+    _Phase("Connect the members", _connect_members),
+    _Phase("Install the probe", _on_pilot(serve_dns.install_probe)),
+    _Phase("Align the system pods", _on_pilot(system_pods.align)),
+    _Phase("Apply the pod network", _on_pilot(addons.apply_network), lambda run, _: run.site.addons.network),
+    _Phase("Grow DNS", _on_pilot(serve_dns.add_second_server), lambda _, p: p.joiners and not p.found),
+    _Phase("Join", _join, lambda _, plan: plan.joiners),
+    _Phase("Route the pods", _route),
+    _Phase("Finish", _on_pilot(finish)),
+    _Phase("Apply the other add-ons", _on_pilot(addons.apply_others)),
+)
+CONTROL_PLANE = _Group(
+    lambda site: site.nodes,
+    site_checks.check_input,
+    validate.check_network,
+    decide,
+    _PHASES,
+    _check_readiness,
+)
+
+
+async def converge(run: Run, plan: Plan, phases: Sequence[_Phase] = _PHASES) -> None:
+    for phase in phases:
+        if phase.needed(run, plan):
+            with events.step(phase.title) if phase.long else nullcontext():
+                await phase.work(run, plan)
+
+
+# These two are only for programs written against a release that had them.
+async def before_changes(run: Run, plan: Plan) -> None:
+    await converge(run, plan, _PHASES[: [phase.title for phase in _PHASES].index("Prepare")])
+
+
+async def before_joins(run: Run, pilot: Guest) -> None:
+    await system_pods.align(run, pilot)
+    await addons.apply_network(run, pilot)
