@@ -14,6 +14,7 @@ from . import workflow
 from .guest import Guest, at_once
 from .onguest.journal import journals
 from .onguest.pods import COMPONENTS, pod_logs
+from .onguest.system import tail
 from .run import Run
 from .session import session
 
@@ -58,7 +59,7 @@ async def collect(run: Run, out: Path) -> None:
     findings = [each.to_json() for each in run.report.errors + run.report.warnings]
     entries["status.json"] = _json({"format": 1, "findings": findings, **run.report.to_json()})
     entries["site.json"] = _json(run.site.model_dump(mode="json"))
-    entries["events.jsonl"] = _end_of(run.site.state / "events.jsonl")
+    entries["events.jsonl"] = tail(run.site.state / "events.jsonl", 4 * LOG_BYTES)
     files.write(out, _archive(entries), mode=0o600)
     run.report.more["bundle"] = {"file": str(out), "entries": len(entries)}
     if ours:
@@ -90,14 +91,6 @@ async def _from_node(run: Run, guest: Guest, entries: dict[str, str]) -> None:
 
 def _json(value: object) -> str:
     return json.dumps(redact_all(value), indent=2, default=str) + "\n"
-
-
-def _end_of(path: Path) -> str:
-    with path.open("rb") as file:
-        if start := max(0, path.stat().st_size - 4 * LOG_BYTES):
-            file.seek(start)
-            file.readline()
-        return file.read().decode(errors="replace")
 
 
 def _archive(entries: dict[str, str]) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from ..core import events, wait
-from ..core.findings import Failure, Finding, Owner, Stage
+from ..core.findings import Failure, Finding, Stage
 from ..inventory.site import Node
 from .connect import Connector
 from .guest import Guest, at_once
@@ -17,7 +17,7 @@ from .onguest import kube, serve
 from .onguest.hardware import hardware
 from .onguest.host import cloud_init, host
 from .remote import Remote
-from .report import Check
+from .report import Check, refusal
 from .run import Run
 
 
@@ -59,16 +59,8 @@ async def lock(run: Run, remotes: dict[Node, Remote]) -> None:
     holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
     for node in sorted(remotes, key=lambda node: node.address):
         if other := await remotes[node].call(serve.lock, holder, run.pace.lease + 10):
-            raise Failure(
-                Finding(
-                    Stage.CONFIGURATION,
-                    f"Another run is changing this node: {other}.",
-                    "Wait for it to end, then run again.",
-                    node=node.hostname,
-                    field="lock",
-                    owner=Owner.CLUSTER_ADMINISTRATOR,
-                )
-            )
+            message = f"Another run is changing this node: {other}."
+            raise Failure(refusal(message, "Wait for it to end, then run again.", "lock", node.hostname))
 
 
 async def gather(run: Run, remotes: dict[Node, Remote]) -> None:

@@ -10,14 +10,8 @@ from ..inventory.site import Node, Site
 from . import ownership, validate
 from .guest import Guest, at_once
 from .operations import addon_states, addons, registry, replacement, site_checks, snapshots, system_pods
-from .phases import connect_pods, serve_dns
+from .phases import connect_pods, finish, hold_vip, initialise, join, prepare, remove_stale, serve_dns
 from .phases.decide import Plan, decide
-from .phases.finish import finish
-from .phases.hold_vip import hold_vip
-from .phases.initialise import initialise
-from .phases.join import join
-from .phases.prepare import prepare
-from .phases.remove_stale import remove_stale
 from .readiness.settle import settle
 from .run import Run
 
@@ -47,13 +41,13 @@ def _on_pilot(work: Callable[[Run, Guest], Awaitable[None]]) -> _Work:
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
-    await at_once(prepare(run, guest) for guest in run.guests if not guest.joined)
+    await at_once(prepare.prepare(run, guest) for guest in run.guests if not guest.joined)
 
 
 async def _connect_members(run: Run, plan: Plan) -> None:
     """Before any join, so that the VIP's holder already speaks to the new nodes."""
     for guest in plan.settled(run.guests):
-        await hold_vip(run, guest)
+        await hold_vip.hold_vip(run, guest)
         await connect_pods.add_bridge(run, plan.pilot, guest)
 
 
@@ -61,9 +55,9 @@ async def _join(run: Run, plan: Plan) -> None:
     for guest in plan.joiners:  # one at a time: etcd admits one learner
         with events.step(f"Join {guest.hostname}"):
             await replacement.announce(run, plan.pilot, guest)
-            await join(run, plan.pilot, guest)
+            await join.join(run, plan.pilot, guest)
             await connect_pods.add_bridge(run, plan.pilot, guest)
-            await hold_vip(run, guest)
+            await hold_vip.hold_vip(run, guest)
 
 
 async def _route(run: Run, plan: Plan) -> None:
@@ -84,8 +78,8 @@ _PHASES = (
     _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
     _Phase("Point at the registry", lambda run, _: at_once(registry.point_at(run, g) for g in run.guests)),
     _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
-    _Phase("Start the cluster", _on_pilot(initialise), lambda _, plan: plan.found, long=True),
-    _Phase("Remove stale members", remove_stale, lambda _, plan: plan.learners or plan.replaced),
+    _Phase("Start the cluster", _on_pilot(initialise.initialise), lambda _, plan: plan.found, long=True),
+    _Phase("Remove stale members", remove_stale.remove_stale, lambda _, p: p.learners or p.replaced),
     _Phase("Connect the members", _connect_members),
     _Phase("Install the probe", _on_pilot(serve_dns.install_probe)),
     _Phase("Align the system pods", _on_pilot(system_pods.align)),
@@ -93,16 +87,16 @@ _PHASES = (
     _Phase("Grow DNS", _on_pilot(serve_dns.add_second_server), lambda _, p: p.joiners and not p.found),
     _Phase("Join", _join, lambda _, plan: plan.joiners),
     _Phase("Route the pods", _route),
-    _Phase("Finish", _on_pilot(finish)),
+    _Phase("Finish", _on_pilot(finish.finish)),
     _Phase("Apply the other add-ons", _on_pilot(addons.apply_others)),
 )
 CONTROL_PLANE = _Group(
-    lambda site: site.nodes,
-    site_checks.check_input,
-    validate.check_network,
-    decide,
-    _PHASES,
-    _check_readiness,
+    nodes=lambda site: site.nodes,
+    check_input=site_checks.check_input,
+    check_guests=validate.check_network,
+    plan=decide,
+    phases=_PHASES,
+    check_readiness=_check_readiness,
 )
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from ..core import wait
 from ..core.findings import Failure
 from ..inventory.site import Node
 from ..profiles.guest import GuestManifest
@@ -94,3 +95,19 @@ async def at_once(work: Iterable[Awaitable[T]]) -> list[T]:
         findings = [finding for failure in failures for finding in failure.findings]
         raise Failure(*(each for index, each in enumerate(findings) if each not in findings[:index]))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
+
+
+async def unhealthy(guests: list[Guest], *, api: bool = False, patience: float = 0) -> list[Guest]:
+    """Those whose etcd reaches no quorum or, with `api`, whose API is not ready. `patience` is in seconds."""
+    sick: list[Guest] = []
+
+    async def well(guest: Guest) -> bool:
+        asked = [guest.etcd.health(), guest.api.readyz()] if api else [guest.etcd.health()]
+        return all(answer.ok for answer in await at_once(asked))
+
+    async def all_well() -> bool:
+        sick[:] = [each for each, ok in zip(guests, await at_once(map(well, guests)), strict=True) if not ok]
+        return not sick
+
+    await wait.until_async(all_well, timeout=patience, interval=1)
+    return sick

@@ -65,12 +65,8 @@ class Api:
 
     @property
     def kubectl(self) -> tuple[str, ...]:
-        return (
-            "kubectl",
-            f"--kubeconfig={ADMIN_CONF}",
-            f"--server=https://{self.address}:{API_PORT}",
-            "--cache-dir=",
-        )
+        server = f"https://{self.address}:{API_PORT}"
+        return "kubectl", f"--kubeconfig={ADMIN_CONF}", f"--server={server}", "--cache-dir="
 
     async def ask(self, method: str, path: str, body: object = None, kind: str = "json") -> Answer:
         sent, server = None if body is None else json.dumps(body), f"{self.address}:{API_PORT}"

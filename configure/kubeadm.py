@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 from ..core import events
 from ..core.findings import Failure, Stage
@@ -12,6 +13,7 @@ from .kube import Unanswered
 from .render.kubeadm import CONFIG
 
 ATTEMPTS = 3
+_T = TypeVar("_T")
 # Some are hidden, and which ones differs by version. A hidden phase runs only by skipping the others.
 _JOIN_PHASES = (
     "preflight",
@@ -25,20 +27,19 @@ _JOIN_PHASES = (
 )
 
 
-async def retried(guest: Guest, action: Callable[[], Awaitable[object]]) -> None:
+async def retried(guest: Guest, action: Callable[[], Awaitable[_T]]) -> _T:
     """Try again after a failed command or request. A crash loop or a lost guest would only fail again."""
-    for attempt in range(1, ATTEMPTS + 1):
+    for attempt in range(1, ATTEMPTS):
         try:
-            await action()
+            return await action()
         except Failure as failure:
             finding = failure.findings[0]
             failed_command = finding.stage is Stage.CONFIGURATION and finding.field == "command"
-            if attempt == ATTEMPTS or not (failed_command or isinstance(failure, Unanswered)):
+            if not (failed_command or isinstance(failure, Unanswered)):
                 raise
             events.note(f"{guest.hostname}: trying again after: {finding.message}", node=guest.hostname)
             await asyncio.sleep(guest.pace.poll * 3 * attempt)
-        else:
-            return
+    return await action()
 
 
 async def once(guest: Guest, *words: str) -> None:
@@ -57,12 +58,5 @@ async def join_only(guest: Guest, *names: str) -> None:
 async def clear_unused(guest: Guest) -> None:
     """Only for a node that never started: a cut-off run may have left a key without its certificate."""
     assert not guest.kubernetes.ever_started
-    names = (
-        "pki",
-        "admin.conf",
-        "super-admin.conf",
-        "kubelet.conf",
-        "controller-manager.conf",
-        "scheduler.conf",
-    )
-    await guest.remote.run("rm", "-rf", *(f"/etc/kubernetes/{name}" for name in names))
+    users = ("admin", "super-admin", "kubelet", "controller-manager", "scheduler")
+    await guest.remote.run("rm", "-rf", "/etc/kubernetes/pki", *(f"/etc/kubernetes/{u}.conf" for u in users))

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from ..core.findings import Finding, Owner, Stage
+from ..core.findings import Finding, Stage
 from .guest import Guest
-from .report import Check
+from .report import Check, refusal
 from .run import Run
 
 EXPIRY_WARNING = timedelta(days=30)
@@ -14,11 +14,7 @@ _IDENTITY = {"cluster.name", "cluster.vip"}
 
 
 def judge(run: Run) -> Iterator[Check]:
-    # Among our own nodes the CA of most, and in a tie that of the earliest, is the cluster's.
-    ours = [guest for guest in run.guests if guest.joined and not _differences(run, guest)]
-    authorities = Counter(guest.kubernetes.authority for guest in ours).most_common(1)
-    for guest in run.guests:
-        finding = _stranger(run, guest, authorities[0][0] if authorities else None)
+    for guest, finding in _strangers({guest: run.settings(guest) for guest in run.guests}).items():
         describe(run, guest)
         if finding and finding.stage is Stage.CONFIGURATION:
             run.report.nodes[guest.hostname].configuration = "foreign"
@@ -42,15 +38,22 @@ def warn_of_expiry(run: Run) -> None:
             run.report.warn(Stage.APPLICATION, message, fix, node=guest.hostname, field="certificates")
 
 
-def _differences(run: Run, guest: Guest) -> dict[str, tuple[str | None, str]]:
+def _strangers(wanted: dict[Guest, dict[str, str]]) -> dict[Guest, Finding | None]:
+    """Pure. Among our own nodes the CA of most, and in a tie that of the earliest, is the cluster's."""
+    ours = [guest for guest in wanted if guest.joined and not _differences(guest, wanted[guest])]
+    authorities = Counter(guest.kubernetes.authority for guest in ours).most_common(1)
+    return {guest: _stranger(guest, wanted[guest], authorities[0][0] if ours else None) for guest in wanted}
+
+
+def _differences(guest: Guest, settings: dict[str, str]) -> dict[str, tuple[str | None, str]]:
     had = guest.claim.settings if guest.claim else {}
-    return {key: (had.get(key), value) for key, value in run.settings(guest).items() if had.get(key) != value}
+    return {key: (had.get(key), value) for key, value in settings.items() if had.get(key) != value}
 
 
-def _stranger(run: Run, guest: Guest, authority: str | None) -> Finding | None:
+def _stranger(guest: Guest, settings: dict[str, str], authority: str | None) -> Finding | None:
     if guest.kubernetes.blank:
         return None
-    differences = _differences(run, guest)
+    differences = _differences(guest, settings)
     if guest.claim is None:
         why = "It holds Kubernetes state that omnia-guest did not make, or that a newer version made"
     elif differences.keys() >= _IDENTITY:
@@ -64,11 +67,5 @@ def _stranger(run: Run, guest: Guest, authority: str | None) -> Finding | None:
         why = "It belongs to another cluster of the same name: its CA differs from the other nodes'"
     else:
         return None
-    return Finding(
-        Stage.CONFIGURATION,
-        f"{why}. It was left as it is.",
-        "Check the node's address. To reuse the VM, have its owner re-create it from the release's disk.",
-        node=guest.hostname,
-        field="ownership",
-        owner=Owner.CLUSTER_ADMINISTRATOR,
-    )
+    fix = "Check the node's address. To reuse the VM, have its owner re-create it from the release's disk."
+    return refusal(f"{why}. It was left as it is.", fix, "ownership", guest.hostname)

@@ -1,7 +1,6 @@
 """Calls into one guest: the controller's end of `onguest.serve`."""
 
 import asyncio
-import inspect
 import itertools
 import json
 import shlex
@@ -9,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.resources import files
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar, cast
 
 import asyncssh
@@ -19,18 +19,8 @@ from ..core.secrets import redact
 from .onguest import serve, system
 from .tuning import Pace
 
-_MODULES = (
-    "__init__",
-    "system",
-    "network",
-    "hardware",
-    "host",
-    "kube",
-    "pods",
-    "journal",
-    "maintain",
-    "serve",
-)
+_MODULES = ["__init__", "system", "network", "hardware", "host", "kube", "pods", "journal", "maintain"]
+_MODULES += ["serve"]
 # Reads the modules, each after those it imports, from the first line of standard input.
 _LOADER = """\
 import json, sys, types
@@ -103,9 +93,7 @@ class Remote:
     async def call(self, function: Callable[_P, _T], /, *values: _P.args, **named: _P.kwargs) -> _T:
         """Run one of `serve.CALLS`; its name will do. An argument `seconds` extends our deadline."""
         call = getattr(function, "__name__", str(function))
-        arguments: dict[str, Any] = (
-            inspect.signature(function).bind(*values, **named).arguments if values else named
-        )
+        arguments: dict[str, Any] = signature(function).bind(*values, **named).arguments if values else named
         number = next(self._numbers)
         answer = self._waiting[number] = asyncio.get_running_loop().create_future()
         try:

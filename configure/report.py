@@ -1,11 +1,11 @@
 """What a run found: every check that really ran, and four separate states for each node."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ..core import events
-from ..core.findings import Finding, Severity, Stage, errors
+from ..core.findings import Finding, Owner, Severity, Stage, errors
 
 # The order in which a run meets them: the first error decides the exit code.
 _STAGE_ORDER = [Stage.REACHABILITY, Stage.PROFILE, Stage.INPUT, Stage.CONFIGURATION, Stage.APPLICATION]
@@ -41,6 +41,12 @@ def judged(
     return Check.failed(name, Finding(stage, problem, fix, node=node, field=name, **more))
 
 
+def refusal(message: str, fix: str, about: str, node: str | None = None) -> Finding:
+    """`configure` could go on, but that is for the administrator to decide."""
+    owner = Owner.CLUSTER_ADMINISTRATOR
+    return Finding(Stage.CONFIGURATION, message, fix, node=node, field=about, owner=owner)
+
+
 @dataclass
 class NodeReport:
     hostname: str
@@ -73,12 +79,12 @@ class Report:
     def warn(self, stage: Stage, message: str, fix: str, **more: Any) -> None:
         self.warnings.append(Finding(stage, message, fix, Severity.WARNING, **more))
 
-    def excuse_errors(self) -> None:
-        """For a command that did its job in spite of them: they become warnings."""
-        self.checks = [
-            replace(each, finding=each.finding and each.finding.as_warning()) for each in self.checks
-        ]
-        self.warnings += [each.finding for each in self.checks if each.finding]
+    def excuse_errors(self, when: Callable[[Finding], bool] = lambda _: True) -> None:
+        """For a command that can do its job in spite of them: the checks stay failed, but only warn."""
+        for index, check in enumerate(self.checks):
+            if check.finding and check.finding.severity is Severity.ERROR and when(check.finding):
+                self.checks[index] = replace(check, finding=check.finding.as_warning())
+                self.warnings.append(check.finding.as_warning())
 
     @property
     def errors(self) -> list[Finding]:

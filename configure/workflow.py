@@ -77,6 +77,5 @@ async def judge_cluster(run: Run) -> None:
 
 async def _readiness(run: Run, usual_wait: float) -> None:
     if guests := members(run):
-        await _GROUP.check_readiness(
-            run, guests, usual_wait if run.options.wait is None else run.options.wait
-        )
+        patience = usual_wait if run.options.wait is None else run.options.wait
+        await _GROUP.check_readiness(run, guests, patience)

@@ -32,7 +32,7 @@ def until(probe: Callable[[], T | None], *, timeout: float, interval: float = 0.
 
 
 async def until_async(
-    probe: Callable[[], Awaitable[T | None]], *, timeout: float, interval: float = 0.5
+    probe: Callable[[], Awaitable[T | None]], *, timeout: float, interval: float | Callable[[], float] = 0.5
 ) -> T | None:
     import asyncio  # slow to import, and most commands never need it
 
@@ -40,5 +40,5 @@ async def until_async(
     while not (value := await probe()):
         if deadline.passed:
             return None
-        await asyncio.sleep(min(interval, deadline.left))
+        await asyncio.sleep(min(interval() if callable(interval) else interval, deadline.left))
     return value

@@ -4,8 +4,6 @@ import contextlib
 import os
 import signal
 import ssl
-from collections.abc import Callable
-from typing import Any
 
 from .pods import COMPONENTS
 from .system import processes, until
@@ -31,4 +29,4 @@ def served_certificate(address: str, port: int, seconds: float) -> str:
         return ""
 
 
-CALLS: list[Callable[..., Any]] = [end_control_plane, served_certificate]
+CALLS = [end_control_plane, served_certificate]

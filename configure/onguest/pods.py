@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .system import processes
+from .system import processes, tail
 
 COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SERVICES = ("containerd", "kubelet", "keepalived")
@@ -32,14 +32,14 @@ def _last_start(log: Path, lines: int) -> dict[str, Any]:
     with log.open("rb") as file:
         first = file.readline().decode(errors="replace")
         file.seek(max(0, os.fstat(file.fileno()).st_size - max(1 << 16, 400 * lines)))
-        tail = file.read().decode(errors="replace").splitlines()
-    began, ended = _time(first), _time(tail[-1] if tail else "")
+        last = file.read().decode(errors="replace").splitlines()
+    began, ended = _time(first), _time(last[-1] if last else "")
     return {
         "log": str(log),
         "restarts": int(log.stem),
         "lived": ended - began if began and ended else 0,
         # A line is: time, stream, a flag, the text.
-        "lines": excerpt([line.split(" ", 3)[-1] for line in tail], lines),
+        "lines": excerpt([line.split(" ", 3)[-1] for line in last], lines),
     }
 
 
@@ -66,9 +66,6 @@ def pod_logs(size: int) -> dict[str, str]:
     found = {}
     root = Path("/var/log/pods")
     for log in (*root.glob("kube-system_*/*/*.log"), *root.glob("omnia-guest_*/*/*.log")):
-        with contextlib.suppress(OSError), log.open("rb") as file:
-            if start := max(0, os.fstat(file.fileno()).st_size - size):
-                file.seek(start)
-                file.readline()
-            found[str(log.relative_to(root))] = file.read(size).decode(errors="replace")
+        with contextlib.suppress(OSError):
+            found[str(log.relative_to(root))] = tail(log, size)
     return found

@@ -6,7 +6,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from . import hardware, host, journal, kube, maintain, network, pods, system
@@ -49,32 +49,9 @@ def beat() -> float:
     return time.time()
 
 
-_CALLS: list[Callable[..., Any]] = [
-    lock,
-    beat,
-    system.read_many,
-    system.write,
-    system.run,
-    system.installed,
-    system.install,
-    hardware.hardware,
-    host.host,
-    host.cloud_init,
-    kube.kubernetes_state,
-    kube.api,
-    kube.etcd,
-    pods.control_plane_pods,
-    pods.stopped,
-    pods.pod_logs,
-    journal.journals,
-    network.listen,
-    network.stop_listening,
-    network.dial,
-    network.addresses,
-    network.who_has,
-    *maintain.CALLS,
-]
-CALLS = {call.__name__: call for call in _CALLS}
+# Every public function, so that each call that the controller can write has an answer.
+_SCOPES = [*map(vars, (hardware, host, journal, kube, maintain, network, pods, system)), globals()]
+CALLS = {k: v for scope in _SCOPES for k, v in scope.items() if isinstance(v, FunctionType) and k[0] != "_"}
 
 
 def _send(message: dict[str, Any]) -> None:

@@ -42,6 +42,15 @@ def read(path: str | Path) -> str | None:
         return None
 
 
+def tail(path: Path, size: int) -> str:
+    """The whole lines among the last `size` bytes."""
+    with path.open("rb") as file:
+        if start := max(0, os.fstat(file.fileno()).st_size - size):
+            file.seek(start)
+            file.readline()
+        return file.read(size).decode(errors="replace")
+
+
 def read_many(paths: list[str]) -> dict[str, str | None]:
     return {path: read(path) for path in paths}
 

@@ -1,9 +1,8 @@
 """Which guests an operation may use. Many operations matter most when some node is down."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
-from ...core.findings import Failure, Finding, Severity, Stage
+from ...core.findings import Failure, Finding, Stage
 from .. import session
 from ..guest import Guest
 from ..phases.decide import find_pilot
@@ -11,12 +10,7 @@ from ..run import Run
 
 
 def excuse(run: Run, when: Callable[[Finding], bool]) -> None:
-    """These checks stay failed in the report, but only warn."""
-    for index, check in enumerate(run.report.checks):
-        if check.finding and check.finding.severity is Severity.ERROR and when(check.finding):
-            warning = replace(check.finding, severity=Severity.WARNING)
-            run.report.checks[index] = replace(check, finding=warning)
-            run.report.warnings.append(warning)
+    run.report.excuse_errors(when)
 
 
 def members(run: Run) -> list[Guest]:

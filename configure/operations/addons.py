@@ -4,15 +4,14 @@ The cluster records which files were applied. One is applied again only if it ch
 it is gone, or an earlier one is applied, so that a rerun never undoes what controllers have set.
 """
 
-import asyncio
 import re
-from functools import partial
+from functools import cache, partial
+from math import inf
 
-from ...core import events
+from ...core import events, wait
 from ...core.findings import Failure, Finding, Stage
 from ...core.process import Completed
 from ...core.secrets import redact
-from ...core.wait import Deadline
 from .. import kubeadm
 from ..guest import Guest
 from ..kube import is_ready
@@ -90,12 +89,16 @@ async def apply(run: Run, pilot: Guest, addons: list[Addon], start: int = 0) -> 
 async def _apply(run: Run, pilot: Guest, addons: list[Addon], index: int) -> None:
     addon = addons[index]
     await _record(pilot, addons[:index])
-    soon, at_last = Deadline(run.pace.recheck), Deadline(run.pace.start)
-    told = False
-    while (done := await _kubectl(pilot, addon, *_APPLY)).returncode:
+    soon, at_last = wait.Deadline(run.pace.recheck), wait.Deadline(run.pace.start)
+    tell = cache(events.note)  # once
+
+    async def ended() -> bool:
+        if not (done := await _kubectl(pilot, addon, *_APPLY)).returncode:
+            await _record(pilot, addons[: index + 1])
+            return True
         if _WEBHOOK in done.stderr:
             if await held_up(pilot, addons, index):
-                return
+                return True
             hopeless = at_last.passed  # its pod may still be starting
         else:
             hopeless = soon.passed or not _PASSING.search(done.stderr)
@@ -104,11 +107,10 @@ async def _apply(run: Run, pilot: Guest, addons: list[Addon], index: int) -> Non
             message = f"The cluster did not accept this add-on, so no later one was applied.\n{said}"
             fix = "Correct the file, or the order of `addons`, and run again, which resumes here."
             raise Failure(Finding(Stage.APPLICATION, message, fix, field="addons", file=str(addon.path)))
-        if not told:
-            told = True
-            events.note(f"waiting for what {addon.path.name} depends on")
-        await asyncio.sleep(run.pace.poll * 4)
-    await _record(pilot, addons[: index + 1])
+        tell(f"waiting for what {addon.path.name} depends on")
+        return False
+
+    await wait.until_async(ended, timeout=inf, interval=run.pace.poll * 4)  # it has two deadlines of its own
 
 
 async def _record(pilot: Guest, applied: list[Addon]) -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...core.findings import Failure, Finding, Stage
-from ..guest import Guest, at_once
+from ..guest import Guest, at_once, unhealthy
 from ..kube import Unanswered
 from ..run import Run
 from ..session import session
@@ -26,8 +26,8 @@ async def take(run: Run, out: Path | None) -> None:
 
 async def _from_best_member(run: Run, out: Path) -> None:
     members = access.any_members(run)
-    health = await at_once(guest.etcd.health() for guest in members)
-    if healthy := [guest for guest, answer in zip(members, health, strict=True) if answer.ok]:
+    sick = await unhealthy(members)
+    if healthy := [guest for guest in members if guest not in sick]:
         await save(run, healthy[0], out)
         return
     indexes = dict(zip(members, await at_once(map(_raft_index, members)), strict=True))

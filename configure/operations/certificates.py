@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from ...core import events, wait
+from ...core import events
 from ...core.findings import Failure, Finding, Stage
 from .. import tokens
-from ..guest import Guest, at_once
+from ..guest import Guest, unhealthy
 from ..kube import API_PORT, Api
 from ..onguest.maintain import end_control_plane, served_certificate
 from ..readiness.settle import settle
@@ -31,7 +31,11 @@ async def renew(run: Run) -> None:
     async with session(run, lock=not run.options.dry_run):
         run.stop_on_errors()
         members = access.members(run)
-        for guest in await _order(run, members):
+        sick = await unhealthy(members, api=True)
+        if len(members) == 1 and not sick:
+            message = "With one node, the API pauses while that node's programs restart."
+            run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
+        for guest in _order(members, sick, run.vip):
             with events.step(f"Renew on {guest.hostname}"):
                 await _renew_on(run, guest, [peer for peer in run.guests if peer is not guest])
         if not run.options.dry_run:
@@ -68,17 +72,13 @@ def _judge(run: Run, members: list[Guest], within: timedelta | None) -> None:
         run.report.record([judged(Stage.APPLICATION, "certificates", guest.hostname, problem, detail, fix)])
 
 
-async def _order(run: Run, members: list[Guest]) -> list[Guest]:
+def _order(members: list[Guest], sick: list[Guest], vip: str) -> list[Guest]:
     """Nodes that are down anyway come first, and the VIP's holder last, so that it moves once."""
-    up = dict(zip(members, await at_once(map(_healthy, members)), strict=True))
-    if len(members) == 1 and up[members[0]]:
-        message = "With one node, the API pauses while that node's programs restart."
-        run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
-    return sorted(members, key=lambda guest: (up[guest], bool(guest.readings.host.holding(run.vip))))
+    return sorted(members, key=lambda guest: (guest not in sick, bool(guest.readings.host.holding(vip))))
 
 
-async def _healthy(guest: Guest) -> bool:
-    return all(answer.ok for answer in await at_once([guest.etcd.health(), guest.api.readyz()]))
+async def _healthy(guest: Guest, patience: float = 0) -> bool:
+    return not await unhealthy([guest], api=True, patience=patience)
 
 
 def _lapsed(guest: Guest) -> bool:
@@ -102,10 +102,7 @@ async def _renew_on(run: Run, guest: Guest, peers: list[Guest]) -> None:
 
 
 async def _require_healthy(run: Run, peers: list[Guest], guest: Guest) -> None:
-    async def recovers(peer: Guest) -> bool | None:
-        return await wait.until_async(partial(_healthy, peer), timeout=run.pace.recheck, interval=1)
-
-    if sick := [peer.hostname for peer in peers if not await recovers(peer)]:
+    if sick := [peer.hostname for peer in peers if not await _healthy(peer, run.pace.recheck)]:
         message = f"Restarting {guest.hostname} would risk the quorum while {', '.join(sick)} is unhealthy."
         fix = "Mend that first, then run again. `omnia-guest status` shows what is wrong."
         raise Failure(Finding(Stage.APPLICATION, message, fix, field="quorum"))

@@ -52,9 +52,7 @@ async def write_command(run: Run, out: Path, ttl: timedelta) -> None:
 
 
 def _judge_site(run: Run, servers: set[str]) -> None:
-    findings = list(site_checks.without_repository(run.site))
-    if (stated := run.site.workers.version) and servers:
-        findings += [*skew.of_workers(stated, servers)] or skew.of_joining(stated, servers)
+    findings = [*site_checks.without_repository(run.site), *skew.of_stated(run.site.workers.version, servers)]
     run.report.warnings += raise_on_errors(findings)
     if run.site.cluster.cni == "builtin":
         message = "The built-in pod network spans only the control plane, so a worker will not become Ready."

@@ -5,7 +5,7 @@ from functools import partial
 from ruamel.yaml import YAML
 
 from ...core.documents import dump_yaml
-from ...core.findings import Finding, raise_on_errors
+from ...core.findings import raise_on_errors
 from .. import kubeadm
 from ..guest import Guest
 from ..kube import kubelet_version
@@ -18,13 +18,10 @@ KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
 
 
 async def check_skew(run: Run, plan: Plan) -> None:
-    members = [guest.manifest for guest in run.guests if guest not in plan.joiners]
-    findings: list[Finding] = [
-        *skew.of_joiners({each.hostname: each.manifest for each in plan.joiners}, members)
-    ]
+    members = [guest.manifest for guest in plan.settled(run.guests)]
     servers = {guest.manifest.kubernetes_version for guest in run.guests}
-    if stated := run.site.workers.version:
-        findings += [*skew.of_workers(stated, servers)] or skew.of_joining(stated, servers)
+    findings = [*skew.of_joiners({each.hostname: each.manifest for each in plan.joiners}, members)]
+    findings += skew.of_stated(run.site.workers.version, servers)
     # Only a version that is new to the cluster can put its present workers out of bounds.
     if arriving := servers - {manifest.kubernetes_version for manifest in members}:
         live = {

@@ -5,23 +5,21 @@ Re-created VMs join it afterwards, by `configure --replace`. Running it again is
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ...core import documents
-from ...core.findings import Failure, Finding, Owner, Stage
+from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import register
 from .. import gather, kubeadm, tokens
-from ..guest import Guest, at_once
-from ..observed import Claim
+from ..guest import Guest, at_once, unhealthy
 from ..onguest.maintain import end_control_plane
 from ..phases.initialise import initialise
-from ..phases.join import SHARED
+from ..phases.join import SHARED, install_keys
 from ..phases.prepare import prepare
-from ..remote import File
 from ..render import kubeadm as config
 from ..run import Run
 from ..session import session
@@ -55,7 +53,11 @@ async def restore(run: Run, request: Request) -> None:
         members = [guest for guest in run.guests if guest.joined]
         # With none left, one node is founded again: the same one, if an earlier try was cut short.
         targets = members or [max(run.guests, key=lambda guest: bool(guest.claim and guest.claim.founder))]
-        await _require_fit(run, request, keys, targets)
+        is_of = partial(snapshot_files.is_of, request.snapshot)
+        _require_fit(request.snapshot, keys, targets, snapshots.cluster_settings(run, targets[0]), is_of)
+        if not request.overwrite and await unhealthy(targets) != targets:
+            message = "etcd has its quorum, and a restore would discard all that was written since"
+            raise _refusal(f"{message} the snapshot.", "Add --overwrite if that is meant.", "--overwrite")
         if members:
             await _replace_data(run, request.snapshot, members)
         else:
@@ -103,20 +105,18 @@ async def _require_accounted_for(run: Run, lost: Sequence[str]) -> None:
         await gather.lock(run, {guest.node: guest.remote for guest in run.guests})
 
 
-async def _require_fit(run: Run, request: Request, keys: Keys | None, targets: list[Guest]) -> None:
-    first = targets[0]
-    if not (first.joined or keys):
-        fix = f"Give --keys: `etcd snapshot` wrote it as {snapshot_files.keys_beside(request.snapshot).name}."
+def _require_fit(
+    snapshot: Path, keys: Keys | None, targets: list[Guest], now: dict[str, str], is_of: Callable[[str], bool]
+) -> None:
+    """Pure. `now` has the site's fixed settings, and `is_of` says whether a CA is the snapshot's."""
+    if not (targets[0].joined or keys):
+        fix = f"Give --keys: `etcd snapshot` wrote it as {snapshot_files.keys_beside(snapshot).name}."
         raise _refusal("No node holds the cluster's keys any more.", fix, "--keys")
-    authorities = [
-        each.kubernetes.certificates.get("ca.crt", "") for each in targets if each.kubernetes.ever_started
-    ]
-    for authority in (*authorities, *([keys.files[_CA]] if keys else [])):
-        if not snapshot_files.is_of(request.snapshot, authority):
-            message = f"{request.snapshot} is of another cluster than the nodes or the keys."
-            raise _refusal(message, "Use a snapshot of this cluster, with its own keys.", "snapshot")
+    held = [g.kubernetes.certificates.get("ca.crt", "") for g in targets if g.kubernetes.ever_started]
+    if not all(map(is_of, held)) or (keys and not is_of(keys.files[_CA])):
+        message = f"{snapshot} is of another cluster than the nodes or the keys."
+        raise _refusal(message, "Use a snapshot of this cluster, with its own keys.", "snapshot")
     if keys:
-        now = snapshots.cluster_settings(run, first)
         if changed := [f"{key} {value}" for key, value in keys.settings.items() if now.get(key) != value]:
             message = f"The snapshot's cluster had {', '.join(changed)}."
             raise _refusal(message, "Set that in the site again.", "snapshot")
@@ -126,24 +126,15 @@ async def _require_fit(run: Run, request: Request, keys: Keys | None, targets: l
                 message = f"It is of Kubernetes {keys.kubernetes_version}; {guest.hostname} has {version}."
                 fix = f"Use another snapshot, or VMs of a release made with {skew.build_setting(taken)}."
                 raise _refusal(message, fix, "kubernetes_version")
-    if not request.overwrite and any(
-        each.ok for each in await at_once(each.etcd.health() for each in targets)
-    ):
-        message = "etcd has its quorum, and a restore would discard all that was written since the snapshot."
-        raise _refusal(message, "Add --overwrite if that is meant.", "--overwrite")
 
 
 def _refusal(message: str, fix: str, field: str) -> Failure:
-    owner = Owner.CLUSTER_ADMINISTRATOR
-    return Failure(Finding(Stage.INPUT, f"{message} Nothing was changed.", fix, field=field, owner=owner))
+    return Failure(Finding(Stage.INPUT, f"{message} Nothing was changed.", fix, field=field))
 
 
 async def _found_again(run: Run, snapshot: Path, keys: Keys, guest: Guest) -> None:
     async def take_keys() -> None:
-        await kubeadm.clear_unused(guest)
-        await run.stake(guest, Claim(settings=run.settings(guest), founder=True, stage="started"))
-        for path in SHARED:
-            await guest.remote.write(File(path, keys.files[path], 0o644 if path.endswith(".crt") else 0o600))
+        await install_keys(run, guest, keys.files, founder=True)
         await guest.remote.write(config.init_config(run, guest, tokens.new_token()))
         await kubeadm.phases(guest, "init", "certs all", "kubeconfig all")
 

@@ -51,6 +51,11 @@ def of_joining(worker: str, servers: Collection[str]) -> Iterator[Finding]:
         yield Finding(Stage.INPUT, message, fix, Severity.WARNING, field="workers.version", found=worker)
 
 
+def of_stated(worker: str | None, servers: Collection[str]) -> list[Finding]:
+    """For the workers' version in the site, if it states one."""
+    return ([*of_workers(worker, servers)] or [*of_joining(worker, servers)]) if worker and servers else []
+
+
 def of_joiners(joiners: Mapping[str, GuestManifest], members: Collection[GuestManifest]) -> Iterator[Finding]:
     """A new disk may be one minor version ahead of the oldest member, and never behind it."""
     for name, manifest in joiners.items():

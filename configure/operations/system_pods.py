@@ -26,13 +26,7 @@ _WORKLOADS = {
 
 async def read(pilot: Guest, path: str) -> Object:
     """Tried again, as an API server that has just started may miss a request."""
-    found: Object = {}
-
-    async def get() -> None:
-        found.update(await pilot.api.get(path))
-
-    await kubeadm.retried(pilot, get)
-    return found
+    return await kubeadm.retried(pilot, partial(pilot.api.get, path))
 
 
 async def workers(pilot: Guest) -> AsyncIterator[Object]:

@@ -1,11 +1,13 @@
-"""Work out, from the nodes and the cluster alone, what is left to do. Changes nothing."""
+"""Work out, from the nodes and the cluster alone, what is left to do. What is not async is pure."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...core import wait
-from ...core.findings import Failure, Finding, Owner, Stage
-from ..guest import Guest, at_once
+from ...core.findings import Failure, Finding, Severity, Stage, errors, raise_on_errors
+from ..guest import Guest, at_once, unhealthy
 from ..kube import EtcdMember
+from ..report import refusal
 from ..run import Run
 
 _RESTORE = "Have the nodes' owner bring them back, or restore the cluster from an etcd snapshot."
@@ -25,40 +27,27 @@ class Plan:
 
 async def decide(run: Run) -> Plan | None:
     """None when the nodes are configured but no API server answers: that is for readiness to explain."""
-    members = [guest for guest in run.guests if guest.joined]
-    joiners = [guest for guest in run.guests if not guest.joined]
-    if not members:
-        founder = _founder(run)
-        return Plan(founder, True, [guest for guest in joiners if guest is not founder])
-    if all(guest.configured for guest in run.guests):
-        if not (pilot := await _sound_pilot(members)):
+    guests, named = run.guests, {name.lower() for name in run.options.replace}
+    if not (members := [guest for guest in guests if guest.joined]):
+        return _plan_founding(guests, replacing=bool(named))
+    whole = all(guest.configured for guest in guests)
+    patience = 0 if whole else run.pace.recheck
+    if not (pilot := await wait.until_async(lambda: _sound_pilot(members), timeout=patience, interval=1)):
+        if whole:
             return None
-    else:
-        pilot = await wait.until_async(lambda: _sound_pilot(members), timeout=run.pace.recheck, interval=1)
-    if not pilot:
         message = f"etcd and the API are not ready on {_names(members)}: the quorum may be lost."
         raise Failure(Finding(Stage.APPLICATION, f"{message} Nothing was changed.", _RESTORE, field="quorum"))
 
     etcd = await pilot.etcd.members()
-    addresses = {guest.address for guest in run.guests}
-    learners = [each for each in etcd if each.learner and (each.address in addresses or not each.name)]
-    voters = {each.address for each in etcd if not each.learner}
-    if strangers := sorted(voters - addresses):
-        message = (
-            f"etcd has members that the site does not list: {', '.join(strangers)}. Nothing was changed."
-        )
-        fix = "List every control-plane node in the site: `configure` never shrinks a cluster."
-        raise Failure(Finding(Stage.APPLICATION, message, fix, field="etcd_members", found=strangers))
-    replaced = [
-        guest
-        for guest in joiners
-        if not guest.kubernetes.ever_started
-        and (guest.address in voters or await pilot.api.get(f"/api/v1/nodes/{guest.name}"))
-    ]
-    _require_consent(run, replaced)
-    if joiners:
-        await _require_quorum(run, members, len(voters))
-    return Plan(pilot, False, joiners, replaced, learners)
+    new = [each for each in guests if not each.kubernetes.ever_started and each.address not in _voters(etcd)]
+    registered = [guest for guest in new if await pilot.api.get(f"/api/v1/nodes/{guest.name}")]
+    plan = _plan_joins(guests, pilot, etcd, registered)
+    consent = list(_consent(guests, plan.replaced, named))
+    run.report.warnings += [each for each in consent if each.severity is Severity.WARNING]
+    raise_on_errors(errors(consent))
+    if plan.joiners:
+        _require_quorum(members, await unhealthy(members, patience=patience), len(_voters(etcd)))
+    return plan
 
 
 async def find_pilot(guests: list[Guest]) -> Guest | None:
@@ -69,51 +58,54 @@ async def find_pilot(guests: list[Guest]) -> Guest | None:
 
 async def _sound_pilot(guests: list[Guest]) -> Guest | None:
     """An API server goes on calling itself ready for a while after its etcd has stopped."""
-    sick = await _sick(guests)
-    return await find_pilot([guest for guest in guests if guest not in sick])
+    sick = await unhealthy(guests, api=True)
+    return next((guest for guest in guests if guest not in sick), None)
 
 
-async def _sick(guests: list[Guest]) -> list[Guest]:
-    answers = await at_once(guest.etcd.health() for guest in guests)
-    return [guest for guest, answer in zip(guests, answers, strict=True) if not answer.ok]
-
-
-def _founder(run: Run) -> Guest:
-    claims = {guest: guest.claim for guest in run.guests if guest.claim}
+def _plan_founding(guests: list[Guest], *, replacing: bool) -> Plan:
+    claims = {guest: guest.claim for guest in guests if guest.claim}
     founders = [guest for guest, claim in claims.items() if claim.founder]
-    if run.options.replace:
+    if replacing:
         why = "--replace needs a running cluster, and no node belongs to one"
     elif len(founders) > 1 or len(claims) > len(founders):
         why = f"{_names(list(claims))} began on a cluster that no node of the site now runs"
     else:
-        return founders[0] if founders else run.guests[0]
+        founder = (founders or guests)[0]
+        return Plan(founder, True, [guest for guest in guests if guest is not founder])
     fix = f"{_RESTORE} To start again, have all the VMs re-created, and leave out --replace."
-    raise Failure(_refusal(f"{why}. No second cluster was started.", fix, "cluster"))
+    raise Failure(refusal(f"{why}. No second cluster was started.", fix, "cluster"))
 
 
-def _require_consent(run: Run, replaced: list[Guest]) -> None:
-    named = {name.lower() for name in run.options.replace}
-    asked = [guest for guest in run.guests if named & {guest.hostname, guest.address}]
-    for guest in asked:
-        if guest.joined:
+def _plan_joins(guests: list[Guest], pilot: Guest, etcd: list[EtcdMember], registered: list[Guest]) -> Plan:
+    addresses = {guest.address for guest in guests}
+    learners = [each for each in etcd if each.learner and (each.address in addresses or not each.name)]
+    if strangers := sorted(_voters(etcd) - addresses):
+        message = f"etcd has members that the site does not list: {', '.join(strangers)}."
+        fix = "List every control-plane node in the site: `configure` never shrinks a cluster."
+        message += " Nothing was changed."
+        raise Failure(Finding(Stage.APPLICATION, message, fix, field="etcd_members", found=strangers))
+    joiners = [guest for guest in guests if not guest.joined]
+    known = [guest for guest in joiners if guest.address in _voters(etcd) or guest in registered]
+    replaced = [guest for guest in known if not guest.kubernetes.ever_started]
+    return Plan(pilot, False, joiners, replaced, learners)
+
+
+def _consent(guests: list[Guest], replaced: list[Guest], named: set[str]) -> Iterator[Finding]:
+    for guest in guests:
+        asked, name = named & {guest.hostname, guest.address}, guest.hostname
+        if asked and guest.joined:
             message = "It still holds its place in the cluster, so there is nothing to replace."
             fix = "To replace it, have its owner re-create the VM first."
-            run.report.warn(Stage.CONFIGURATION, message, fix, node=guest.hostname, field="replace")
-    message = "The cluster knows this node, but its disk is new: the VM was re-created. Nothing was changed."
-    if unasked := [guest.hostname for guest in replaced if guest not in asked]:
-        fix = "If that was meant, run `omnia-guest configure --replace {}`."
-        raise Failure(*(_refusal(message, fix.format(name), "replace", name) for name in unasked))
+            yield Finding(Stage.CONFIGURATION, message, fix, Severity.WARNING, name, "replace")
+        elif guest in replaced and not asked:
+            message = "The cluster knows this node, but its disk is new: the VM was re-created."
+            fix = f"If that was meant, run `omnia-guest configure --replace {name}`."
+            yield refusal(f"{message} Nothing was changed.", fix, "replace", name)
 
 
-async def _require_quorum(run: Run, members: list[Guest], voters: int) -> None:
+def _require_quorum(members: list[Guest], sick: list[Guest], voters: int) -> None:
     """etcd admits a member only while all that stay are healthy, so see to that before removing any."""
-    sick: list[Guest] = []
-
-    async def all_healthy() -> bool:
-        sick[:] = await _sick(members)
-        return not sick
-
-    if not await wait.until_async(all_healthy, timeout=run.pace.recheck, interval=1):  # as after an election
+    if sick:
         message = (
             f"etcd is unhealthy on {_names(sick)}, which leaves {len(members) - len(sick)} of {voters} "
             "members. Changing its membership now would risk the quorum. Nothing was changed."
@@ -122,10 +114,8 @@ async def _require_quorum(run: Run, members: list[Guest], voters: int) -> None:
         raise Failure(Finding(Stage.APPLICATION, message, fix, field="quorum"))
 
 
-def _refusal(message: str, fix: str, about: str, node: str | None = None) -> Finding:
-    return Finding(
-        Stage.CONFIGURATION, message, fix, node=node, field=about, owner=Owner.CLUSTER_ADMINISTRATOR
-    )
+def _voters(etcd: list[EtcdMember]) -> set[str]:
+    return {each.address for each in etcd if not each.learner}
 
 
 def _names(guests: list[Guest]) -> str:

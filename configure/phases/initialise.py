@@ -8,11 +8,11 @@ from ...core.secrets import register
 from .. import kubeadm, tokens
 from ..guest import Guest
 from ..kube import Api
-from ..observed import Claim
 from ..render import kubeadm as config
 from ..run import Run
 from .finish import mark_joined
 from .hold_vip import hold_vip
+from .join import install_keys
 from .serve_dns import install_dns
 
 
@@ -37,8 +37,7 @@ async def initialise(run: Run, guest: Guest) -> None:
 
 
 async def _make_keys(run: Run, guest: Guest) -> None:
-    await kubeadm.clear_unused(guest)
-    await run.stake(guest, Claim(settings=run.settings(guest), founder=True, stage="started"))
+    await install_keys(run, guest, {}, founder=True)
     await kubeadm.phases(guest, "init", "certs all", "kubeconfig all")
     await guest.remote.write(config.encryption(register(base64.b64encode(os.urandom(32)).decode())))
     await guest.remote.run("sync", "--file-system", "/etc/kubernetes")

@@ -63,12 +63,16 @@ async def shared_files(pilot: Guest) -> dict[str, str]:
 
 
 async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
-    shared = await shared_files(pilot)
-    await kubeadm.clear_unused(guest)
-    await run.stake(guest, Claim(settings=run.settings(guest), founder=False, stage="started"))
-    for path, text in shared.items():
-        await guest.remote.write(File(path, text, 0o644 if path.endswith(".crt") else 0o600))
+    await install_keys(run, guest, await shared_files(pilot), founder=False)
     await guest.look_again()
+
+
+async def install_keys(run: Run, guest: Guest, keys: dict[str, str], *, founder: bool) -> None:
+    """Tie a node that never started to a cluster. With no `keys`, kubeadm makes them afterwards."""
+    await kubeadm.clear_unused(guest)
+    await run.stake(guest, Claim(settings=run.settings(guest), founder=founder, stage="started"))
+    for path in SHARED if keys else ():
+        await guest.remote.write(File(path, keys[path], 0o644 if path.endswith(".crt") else 0o600))
 
 
 async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:

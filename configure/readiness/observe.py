@@ -63,16 +63,8 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
                 pod["metadata"]["name"]: pod["status"]["podIP"] for pod in pods.values() if pod is not own
             }
             command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
-            argv = (
-                *pilot.api.kubectl,
-                "-n",
-                probe.NAMESPACE,
-                "exec",
-                own["metadata"]["name"],
-                "--",
-                *command,
-            )
-            done = await guest.remote.run(*argv, seconds=guest.pace.request * 2, check=False)
+            kubectl = (*pilot.api.kubectl, "-n", probe.NAMESPACE, "exec", own["metadata"]["name"], "--")
+            done = await guest.remote.run(*kubectl, *command, seconds=guest.pace.request * 2, check=False)
             said = {key: rest for key, _, rest in (line.partition(" ") for line in done.stdout.splitlines())}
             silence = done.stderr.strip()[-300:] or "no answer"
             seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}

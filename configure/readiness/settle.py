@@ -1,10 +1,9 @@
 """Wait for readiness, and require it to hold."""
 
-import asyncio
+from math import inf
 
-from ...core import events
-from ...core.findings import Stage
-from ...core.wait import Deadline
+from ...core import events, wait
+from ...core.findings import Finding, Stage
 from ..crashloop import CrashWatch, control_plane_pods, last_words
 from ..guest import Guest, at_once
 from ..kube import Unanswered, kubelet_version
@@ -18,9 +17,12 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     """Record the checks of the last look: the one that ended the settling time, or the wait."""
     expected = {run.node_name(node): str(node.address) for node in run.site.nodes}
     watches = [CrashWatch(guest, Stage.APPLICATION) for guest in guests]
-    deadline, steady = Deadline(patience), None
+    deadline = wait.Deadline(patience)
+    steady: wait.Deadline | None = None
     told: set[str] = set()
-    while True:
+
+    async def look() -> tuple[View, list[Check], list[Finding]] | None:
+        nonlocal steady
         held = run.options.settle == 0 or (steady is not None and steady.passed)
         view = await observe(guests, run.vip)
         checks = judge.judge_control_plane(view, expected)
@@ -31,13 +33,21 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
             checks += judge.judge_traffic(view)
         failing = {check.name for check in checks if not check.passed}
         if last if failing or crashes else held:
-            break
-        steady = None if failing else steady or Deadline(run.options.settle)
+            return view, checks, crashes
+        steady = None if failing else steady or wait.Deadline(run.options.settle)
         if failing - told:
-            told |= failing
+            told.update(failing)
             events.note(f"waiting for: {', '.join(sorted(failing))}")
-        await asyncio.sleep(max(run.pace.poll * 2, steady.left / 2 if steady and steady.left > 2 else 0))
+        return None
 
+    def pause() -> float:
+        return max(run.pace.poll * 2, steady.left / 2 if steady and steady.left > 2 else 0)
+
+    # `look` keeps the deadline, as settling that began in time may outlast it.
+    ended = await wait.until_async(look, timeout=inf, interval=pause)
+    assert ended
+    view, checks, crashes = ended
+    failing = not all(check.passed for check in checks)
     checks = [Check.failed("crash_loop", finding) for finding in crashes] + checks
     if failing and not crashes:
         checks = [check for found in await at_once(map(_stopped, guests)) for check in found] + checks
