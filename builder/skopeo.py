@@ -4,9 +4,8 @@ import json
 import tarfile
 from pathlib import Path
 
-from ..core import archives, files, network
+from ..core import archives, files
 from ..core.findings import Failure, Finding, Stage
-from ..core.secrets import Url
 from ..core.skopeo import Skopeo
 from ..core.text import MIB, read_bytes
 from . import pool
@@ -27,7 +26,7 @@ def take(key: str, source: ImageSource) -> list[Blob]:
         else:
             origin = _archive(key, source, work)
         ca = read_bytes(source.ca, limit=MIB) if source.ca else None
-        skopeo = Skopeo(work, ca, env=_environment(source, work) if source.pinned else {}, tied=True)
+        skopeo = Skopeo(work, ca, tied=True)
         copy, verify = ("copy", *options, *origin, "dir:image"), False if source.insecure else None
         ran = skopeo.run(*copy, verify=verify, stage=Stage.ARTIFACT, timeout=3600, cwd=work, check=False)
         if ran.returncode:
@@ -36,13 +35,6 @@ def take(key: str, source: ImageSource) -> list[Blob]:
             stage, fix = (Stage.ARTIFACT, _REGISTRY_FIX) if source.pinned else (Stage.INPUT, _ARCHIVE_FIX)
             raise Failure(Finding(stage, message, fix, field=f"images.{key}"))
         return _keep(key, work / "image")
-
-
-def _environment(source: ImageSource, work: Path) -> dict[str, str]:
-    trusted = work / "authorities/host.pem"
-    files.write(trusted, network.authorities())
-    store = {"SSL_CERT_FILE": str(trusted.absolute()), "SSL_CERT_DIR": str(trusted.absolute().parent)}
-    return store | network.proxy_variables(Url(f"https://{source.reference}"))
 
 
 def _archive(key: str, source: ImageSource, work: Path) -> list[str]:

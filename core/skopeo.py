@@ -1,12 +1,12 @@
-"""The one way to run skopeo: with the user's logins, and with what a site says of its registry."""
+"""The one way to run skopeo: with the user's logins, the host's CAs and proxies, and a site's registry CA."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import files, process
+from . import files, network, process
+from .secrets import Url
 
 # Where `skopeo login` and `podman login` keep credentials.
 _LOGIN = ("REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "DOCKER_CONFIG")
@@ -17,7 +17,6 @@ class Skopeo:
     work: Path  # a scratch folder
     ca: str | bytes | None = None
     auth_file: Path | None = None
-    env: Mapping[str, str] | None = None
     tied: bool = False
 
     def run(self, verb: str, *words: str, verify: bool | None, **how: Any) -> process.Completed:
@@ -28,6 +27,14 @@ class Skopeo:
         if self.ca is not None:
             files.write(self.work / "certificates/ca.crt", self.ca)
             flags.append(f"--{side}cert-dir={self.work.absolute()}/certificates")
-        env = {name: os.environ[name] for name in _LOGIN if name in os.environ} | dict(self.env or {})
+        env = {name: os.environ[name] for name in _LOGIN if name in os.environ}
+        if remote := [word.removeprefix("docker://") for word in words if word.startswith("docker://")]:
+            env |= self._network(remote)
         argv = [*(process.TIED if self.tied else ()), "skopeo", verb, *flags, *words]
         return process.run(argv, env=env, **how)
+
+    def _network(self, references: list[str]) -> dict[str, str]:
+        trusted = self.work.absolute() / "authorities/host.pem"
+        files.write(trusted, network.authorities())
+        store = {"SSL_CERT_FILE": str(trusted), "SSL_CERT_DIR": str(trusted.parent)}
+        return store | network.proxy_variables(*(Url(f"https://{each}") for each in references))

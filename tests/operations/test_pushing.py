@@ -11,7 +11,8 @@ from omnia_guest.inventory.workloads import Images
 from tests.builder import registry
 
 
-def test_an_image_is_pushed_once_and_only_to_a_registry_that_is_trusted(tmp_path):
+@pytest.mark.parametrize("variable", [None, "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_an_image_is_pushed_once_and_only_to_a_registry_that_is_trusted(tmp_path, monkeypatch, variable):
     digest = registry.write_archive(tmp_path / "a.tar")["amd64"]
 
     def push(**trust):
@@ -27,4 +28,7 @@ def test_an_image_is_pushed_once_and_only_to_a_registry_that_is_trusted(tmp_path
         (tmp_path / exporting.LISTING).write_text(listing.model_dump_json())
         with pytest.raises(Failure, match="x509"):
             push()
-        assert [push(ca=tmp_path / "ca.pem") for _ in range(2)] == ["pushed", "present"]
+        if variable:
+            monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+        trust = {} if variable else {"ca": tmp_path / "ca.pem"}
+        assert [push(**trust) for _ in range(2)] == ["pushed", "present"]
