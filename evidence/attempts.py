@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -89,8 +89,8 @@ def add(
     replaced = next((each for each in present if each.record == new.record and each != new), None)
     kept = None
     try:
-        if replaced and not (candidate / layout.attempt_folder(replaced.label)).exists():
-            name = layout.attempt_folder(replaced.label)
+        name = layout.attempt_folder(replaced.label) if replaced else ""
+        if replaced and not (_holds(name, subjects) and (candidate / name).exists()):
             _copy(candidate, replaced.record, kept := candidate / name)
             subjects |= {f"{name}/{each}": sha for each, sha in layout.digests(kept).items()}
         bundle.write(path, bundle.Statement(PREDICATE_TYPE, subjects, log.model_dump(mode="json")), signer)
@@ -116,7 +116,20 @@ def merged(*lists: Sequence[Attempt]) -> list[Attempt]:
     return sorted(unique.values(), key=lambda each: each.started)
 
 
+def unfinished(names: Collection[str], history: History, signed: Collection[str]) -> list[str]:
+    """What a killed `qualify` left: files in the folder of a known attempt, where nothing is signed yet."""
+    folders = {f"{layout.RECORDS}/{each.record}" for each in history.attempts}
+    folders |= {layout.attempt_folder(each.label) for each in history.attempts}
+    unsigned = {folder for folder in folders if not _holds(folder, signed)}
+    return sorted(name for name in names if name.rpartition("/")[0] in unsigned)
+
+
+def _holds(folder: str, names: Collection[str]) -> bool:
+    return any(name.startswith(f"{folder}/") for name in names)
+
+
 def _copy(candidate: Path, record: str, kept: Path) -> None:
+    shutil.rmtree(kept, ignore_errors=True)  # of a killed run
     files.make_folder(kept)
     for path in (*(candidate / layout.RECORDS / record).glob("*"), candidate / layout.record_bundle(record)):
         if path.is_file() and not files.is_partial(path.name):

@@ -95,7 +95,7 @@ def _write(final: Path, checked: verify.Verified, signer: Signer, trust: Trust) 
     with files.staged(final) as folder:
         folder.chmod(0o700)  # until its files have their modes
         for name in layout.file_names(checked.folder):
-            if not files.is_partial(name):
+            if not files.is_partial(name) and name not in checked.unfinished:
                 files.make_folder((folder / name).parent)
                 # Copies, not links: booting the candidate's disk must not change the release.
                 shutil.copyfile(checked.folder / name, folder / name)

@@ -50,6 +50,7 @@ class Verified:
     history: History = field(default_factory=History)
     development_signed: list[str] = field(default_factory=list)  # the scan, records and approvals that are
     first_rules: bool = False  # it was published when the grade asked for less, and keeps that grade
+    unfinished: list[str] = field(default_factory=list)  # a killed run's files: never read or published
     warnings: list[Finding] = field(default_factory=list)  # of publishing it
 
     @property

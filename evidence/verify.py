@@ -131,7 +131,9 @@ def _verify(
         *held.matching(layout.approval_bundle("*", "*")),
     }
     needed = _needed(claims, held, disks)
-    raise_on_errors(([] if release else held.added({*digests, *self_signed})) + held.changed(needed))
+    unfinished = [] if release else attempts.unfinished(held.names, history, digests)
+    added = [] if release else held.added({*digests, *self_signed, *unfinished})
+    raise_on_errors(added + held.changed(needed))
 
     profiles, groups = catalog.read_exported(held.path / layout.PROFILES)
     if build.profile not in profiles:
@@ -156,6 +158,7 @@ def _verify(
         unchecked_approvals=unchecked,
         checked_disks=sorted({name for name, _ in needed if layout.is_disk(name)}),
         history=history,
+        unfinished=unfinished,
         development_signed=marked + development,
         first_rules=release is not None and release.rules < grade.RULES,
     )

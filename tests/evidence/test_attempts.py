@@ -1,4 +1,8 @@
+import itertools
+import os
 import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
 from omnia_guest.evidence import layout, record, verify
@@ -106,3 +110,41 @@ def test_a_failure_from_before_there_was_a_log_is_kept(team):
     shutil.rmtree((candidate / layout.ATTEMPT_LOG).parent)
     add_record(candidate, team.signers["qualify"], **FULL_STRENGTH)
     assert len(failures(team.publish(candidate))) == 1
+
+
+def killed_before_rename(number, work):
+    """Whether `work`, in a process of its own, got as far as that rename, and SIGKILL there."""
+    if not (child := os.fork()):
+        renames, replace = itertools.count(), os.replace
+        os.replace = lambda *names: os.kill(os.getpid(), 9) if next(renames) == number else replace(*names)
+        try:
+            work()
+        finally:
+            os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+
+def test_a_kill_while_a_record_is_stored_blocks_nothing_and_publishes_nothing_unsigned(team, lab, tmp_path):
+    candidate, passed = lab
+    store(team, candidate, passed, platform="proxmox", **FAILED)
+    left = set()
+    for number in itertools.count():
+        copy = shutil.copytree(candidate, tmp_path / f"copy-{number}")
+        if not killed_before_rename(number, partial(store, team, copy, passed, platform="proxmox")):
+            break
+        unfinished = verify.verify_candidate(copy, team.trusted).unfinished
+        left |= {name.split("/")[1] for name in unfinished}
+        ran = team.publish(team.approved(copy))
+        assert (len(failures(ran)), ran.json["grade"]) == (1, "production")
+        assert not set(unfinished) & set(layout.file_names(Path(ran.json["release"])))
+        shutil.rmtree(team.folder / "dist")
+        for approval in copy.glob(layout.approval_bundle("*", "*")):
+            approval.unlink()
+        store(team, copy, passed, platform="proxmox")
+        assert verify.verify_candidate(copy, team.trusted).unfinished == []
+    assert left == {"attempts", passed.name.replace("libvirt", "proxmox")}
+
+
+def test_a_file_added_to_a_signed_record_is_still_refused(team, lab):
+    (record.folder(*lab) / "more.txt").write_text("x")
+    assert "more.txt is not part" in team.publish(lab[0]).errors[0]["message"]
