@@ -10,15 +10,19 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from ...core import paths
 from ...core.findings import Finding, Owner, run_by
 from . import streams
 
 Command = TypeVar("Command", bound=Callable[..., "Result"])
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
+# Parameters whose bad path is refused by whoever verifies it, with the exit code of an artifact.
+_ARTIFACTS = {"release", "candidate", "disk", "supplement", "a", "b"}
 _JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
@@ -64,11 +68,17 @@ def command(app: typer.Typer, name: str, *examples: str) -> Callable[[Command], 
         def call(as_json: bool, **values: Any) -> None:
             from .outcome import run
 
+            given = dict(values)
+
+            def work() -> Result:
+                _refuse_loops(given)
+                return function(**values)
+
             for key, kind in groups.items():
                 values[key] = kind(
                     **{field.name: values.pop(field.name) for field in dataclasses.fields(kind)}
                 )
-            raise typer.Exit(run(lambda: function(**values), as_json=as_json))
+            raise typer.Exit(run(work, as_json=as_json))
 
         vars(call)["__signature__"] = inspect.Signature([each.replace(kind=_KEYWORD) for each in parameters])
         call.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -76,6 +86,14 @@ def command(app: typer.Typer, name: str, *examples: str) -> Callable[[Command], 
         return function
 
     return register
+
+
+def _refuse_loops(values: dict[str, Any]) -> None:
+    """Before any work: to most of pathlib, a loop of links looks like a path that is not there yet."""
+    for name, value in values.items():
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, Path) and name not in _ARTIFACTS:
+                paths.real(each)
 
 
 def _epilog(examples: Sequence[str]) -> str | None:

@@ -144,6 +144,8 @@ def test_progress_that_cannot_be_shown_does_not_stop_the_work(monkeypatch, capsy
         ("rollout plan --mapping typo.csv", 2, "operator"),
         ("guest inventory --mapping typo.csv", 2, "cluster-administrator"),
         ("guest verify typo --key keys/release.pub", 3, "cluster-administrator"),
+        ("guest verify loop --key keys/release.pub", 3, "cluster-administrator"),
+        ("release diff loop loop --key keys/release.pub", 3, "release-engineer"),
         ("guest verify keys/release.pub --key keys/release.pub", 3, "cluster-administrator"),
         ("guest verify dist/latest --key keys/release.pub --disk typo", 3, "cluster-administrator"),
         ("guest verify dist/latest --key other.pub", 3, "release-engineer"),
@@ -153,6 +155,7 @@ def test_what_the_user_typed_is_the_users_to_mend(tmp_path, monkeypatch, words, 
     monkeypatch.chdir(tmp_path)
     make_release(tmp_path)
     keys.generate(tmp_path / "other.key")
+    Path("loop").symlink_to("loop")
     ran = run_cli(*words.split(), "--json")
     assert (ran.code, ran.errors[0]["owner"]) == (code, owner)
 
@@ -169,3 +172,23 @@ def test_only_a_run_that_began_and_failed_leaves_a_log_and_it_holds_no_secret(tm
     run(events.step("Fetch")(refuse), as_json=False)
     log = Path(capsys.readouterr().err.rpartition("Logs: ")[2].strip(), "run.log").read_text()
     assert "Z Fetch: failed" in log and "Cannot fetch" in log and "hunter2" not in log
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "release run --dist loop --key no.key",
+        "release run --logs loop/below --key no.key",
+        "release build --out new --element fine --element loop --key no.key",
+        "release keygen loop --no-passphrase",
+        "release advisories status --advisories loop",
+        "guest seed --known-hosts loop",
+        "rollout status --local --state loop",
+    ],
+)
+def test_a_loop_of_links_is_refused_before_any_work(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    Path("loop").symlink_to("loop")
+    ran = run_cli(*words.split(), "--json")
+    assert ran.code == 2 and ran.errors[0]["message"].startswith("Cannot use loop")
+    assert [(path.name, path.is_symlink()) for path in tmp_path.iterdir()] == [("loop", True)]
