@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
+from unicodedata import normalize
 
 from pydantic import BaseModel
 
@@ -80,8 +81,8 @@ def mistyped_keys(written: Collection[Any], at: Keys, known: Collection[str]) ->
 
 
 def resembles(written: str, key: str) -> bool:
-    """They differ by case and separators, and by one letter; a long name, by two."""
-    one, other = (re.sub("[ _-]", "", each.lower()) for each in (written, key))
+    """They differ by case, width and separators, and by one letter; a long name, by two."""
+    one, other = (re.sub("[ _-]", "", normalize("NFKC", each).lower()) for each in (written, key))
     allowed = 1 if len(other) < 14 else 2
     if abs(len(one) - len(other)) > allowed:
         return False
