@@ -55,6 +55,15 @@ def take_inventory(file: SiteFile) -> Survey:
     return found
 
 
+def written_errors(file: SiteFile) -> list[Finding]:
+    """What is wrong in the lines that are there, whatever a command may need besides."""
+    try:
+        found = take_inventory(file).findings
+    except Failure as failure:
+        found = failure.findings
+    return [each for each in errors(found) if each.line and each.fix not in _HOW_TO_SET.values()]
+
+
 def _given(file: SiteFile) -> SiteFile:
     if not file.exists and not any(key.startswith(("omnia", "nodes")) for key in file.flags):
         message = "No site is given, and there is no site.yml here."

@@ -46,13 +46,21 @@ class SiteOptions(SiteFlags):
     def open_for_delivery(self) -> Opened:
         """For work before the VMs exist: the release and its disks come first, and MACs must be right."""
         from ...core import events
-        from ...inventory.load import complete
+        from ...core.findings import Failure, user
+        from ...inventory.load import complete, written_errors
         from ...inventory.rules import Needs
 
         group, file = self._group(), self.read()
-        settings = file.release_settings()
-        with events.step("Verify the release"):
-            admitted = self._admit(settings, group, True, disks=True)
+        try:
+            settings = file.release_settings()
+            with events.step("Verify the release"):
+                admitted = self._admit(settings, group, True, disks=True)
+        except Failure as failure:
+            # A release that is wrong matters most. One that is not named rightly may be one more slip.
+            slips = [each for each in written_errors(file) if each not in failure.findings]
+            theirs = [each for each in failure.findings if each.owner != user()]
+            own = [each for each in failure.findings if each.owner == user()]
+            raise Failure(*theirs, *slips, *own, data=failure.data) from None
         loaded = complete(file, Needs(admitted.group.node_counts, macs=True, prefix=True))
         return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
 

@@ -1,6 +1,8 @@
 import os
 import socket
 
+import pytest
+
 from tests.inventory.files import MAPPING, OMNIA_CONFIG, omnia_folder
 from tests.support import run_cli
 
@@ -16,3 +18,13 @@ def test_omnias_files_lead_to_the_control_plane_and_to_no_other_row(folder):
         ran = run_cli("guest", "validate", *flags, "--cni", "builtin")
     assert (ran.code, ran.json["left_alone"]) == (5, ["cn1", "kw1"])
     assert [each["node"] for each in ran.errors] == ["kcp1", "kcp2", "kcp3"]
+
+
+@pytest.mark.parametrize("command", ["seed", "handoff"])
+@pytest.mark.parametrize(("release", "code"), [("", 2), ("release: typo", 2), ("release: release", 3)])
+def test_slips_are_named_though_the_release_is_refused(folder, published, command, release, code):
+    (folder / "release/added").touch()
+    slips = "network: {prefix:23, dns: 192.0.2.2, 192.0.2.3}\nssh: {port: true}\n"
+    (folder / "site.yml").write_text(f"{slips}key: {published[1]}\n{release}\n")
+    ran = run_cli("guest", command, "--json")
+    assert (ran.code, sorted(each["line"] or 0 for each in ran.errors)) == (code, [0, 1, 1, 2])
