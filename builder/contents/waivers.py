@@ -17,7 +17,7 @@ from ...core import documents, events
 from ...core.findings import Finding, raise_on_errors
 from ...core.text import MIB
 from ...evidence.components import plain_purl
-from ...evidence.vulnerabilities import Vulnerability, Waiver
+from ...evidence.vulnerabilities import FLOORS, Vulnerability, Waiver
 
 # OpenVEX has no field for it, and its schema allows none of our own.
 _EXPIRY = re.compile(r"\bexpires(?: on)?[:\s]+(\d{4}-\d\d-\d\d)(?:T[\d:.+-]+Z?)?\b[.;,]?", re.IGNORECASE)
@@ -42,7 +42,7 @@ class _Scope:
     qualifiers: tuple[tuple[str, str], ...] = ()
 
     def holds(self, finding: Vulnerability, version: str | None) -> bool:
-        ours = all(product in (_OURS, f"{_OURS}@{version}") for product in self.within)
+        ours = all(_is_ours(product, version) for product in self.within)
         return ours and all(_agrees(key, value, finding) for key, value in self.qualifiers)
 
 
@@ -60,7 +60,7 @@ class _Product(_Vex):
     def packages(self, within: tuple[str, ...] = ()) -> Iterator[tuple[str, _Scope]]:
         own = self.identifiers.get("purl", self.id)
         for each in self.subcomponents:
-            yield from each.packages((*within, _purl(own)))
+            yield from each.packages((*within, own))
         if not self.subcomponents:
             yield _purl(own), _Scope(within, _qualifiers(own))
 
@@ -192,11 +192,25 @@ def _qualifiers(purl: str) -> tuple[tuple[str, str], ...]:
     return (*pairs, *([("#", subpath)] if subpath else []))
 
 
+def _is_ours(product: str, version: str | None) -> bool:
+    """This release, and not one for another architecture or distribution."""
+    given = dict(_qualifiers(product))
+    return (
+        _purl(product) in (_OURS, f"{_OURS}@{version}")
+        and given.get("arch", "any") in _ARCHITECTURES
+        and ("distro" not in given or _ecosystem(given["distro"]) in FLOORS)
+    )
+
+
+def _ecosystem(distro: str) -> str:
+    release = distro.lower().removeprefix("debian-").partition(".")[0]
+    return f"Debian:{_CODENAMES.get(release, release)}"
+
+
 def _agrees(key: str, value: str, finding: Vulnerability) -> bool:
     package = finding.package
     if key == "distro":
-        release = value.lower().removeprefix("debian-").partition(".")[0]
-        return package.ecosystem == f"Debian:{_CODENAMES.get(release, release)}"
+        return package.ecosystem == _ecosystem(value)
     usual = {
         "arch": _ARCHITECTURES,
         "goarch": {"amd64"},

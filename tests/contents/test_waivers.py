@@ -130,3 +130,12 @@ def test_a_finding_is_compared_only_with_the_statements_that_name_it(tmp_path, m
     monkeypatch.setattr(waivers.Rule, "_names_package", lambda rule, *_: compared.append(rule) or True)
     waivers.apply(rules, [finding(name) for name in names])
     assert compared == rules
+
+
+@pytest.mark.parametrize(
+    ("qualifiers", "applies"),
+    [("distro=debian-11", False), ("arch=arm64", False), ("arch=amd64&distro=debian-13", True)],
+)
+def test_our_product_for_another_system_is_another_product(tmp_path, qualifiers, applies):
+    product = {"@id": f"pkg:generic/omnia-guest@1.0.0?{qualifiers}", "subcomponents": [{"@id": PACKAGE}]}
+    assert (waiver(load(tmp_path, {"products": [product]})) is not None) == applies
