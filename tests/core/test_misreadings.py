@@ -171,6 +171,8 @@ def test_an_add_on_in_unicode_arrives_whole(save, encoding):
 
 def test_a_kind_in_full_width_letters_is_refused(tmp_path):
     kind = "".join(chr(ord(letter) + 0xFEE0) for letter in "Pod")
-    (tmp_path / "a.yml").write_text(f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: a}}\n", encoding="utf-8")
+    (tmp_path / "a.yml").write_text(
+        f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: a}}\n", encoding="utf-8"
+    )
     with pytest.raises(Failure, match="`Pod` is"):
         manifests.read(tmp_path / "a.yml")
