@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
 import diskimage_builder  # type: ignore[import-untyped]
@@ -13,7 +14,7 @@ from ..core import documents, files, logs, namespaces, paths, process
 from ..core.findings import Failure, Finding, Stage
 from . import ownership, tree
 
-BUNDLED = Path(__file__).parent.parent / "elements"
+BUNDLED = Path(str(resources.files("omnia_guest.elements")))
 DIB = Path(diskimage_builder.__file__).parent
 BASE = "omnia-debian"
 GUEST = "omnia-guest"

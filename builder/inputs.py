@@ -2,24 +2,22 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-from ..core import files
 from ..core.findings import Failure, Finding, Stage
-from ..profiles import catalog, guest
+from ..profiles import catalog
 from . import buildfile, debian, elements, lock, pins, supplies, tree
 from .buildfile import BuildFile
+from .code import reached_from, source_digests
 from .lock import CondaPackage, Element, Lock
 from .settings import DEFAULT_KUBERNETES, BuildSettings
 
 # kubeadm's v1beta4 configuration, which `configure` writes, begins with this version.
 _OLDEST_MINOR = 31
-# These fetch by digest, or work on finished disks. Any other file, a new one too, is in the build id.
-_OUTSIDE_THE_DISK = (
-    *("candidate.py", "compare.py", "download.py", "provenance.py"),
-    *("reproduce.py", "settings.py", "transfer.py", "upkeep.py"),
-)
+# What only these use works on finished disks. Any other file, a new one too, is in the build id.
+_AROUND_THE_DISK = ("omnia_guest.builder.reproduce", "omnia_guest.builder.transfer")
+_MAKES_THE_DISK = "omnia_guest.builder.formats"
 
 
 @dataclass(frozen=True)
@@ -37,16 +35,9 @@ class Inputs:
     def build_id(self) -> str:
         ours = {source.name: source.sha256 for source in self.bundled}
         profile = catalog.profile().model_dump(mode="json")
-        code = {name: digest for name, digest in source_digests().items() if name not in _OUTSIDE_THE_DISK}
+        outside = reached_from(*_AROUND_THE_DISK).keys() - reached_from(_MAKES_THE_DISK)
+        code = {name: digest for name, digest in source_digests().items() if name not in outside}
         return tree.digest([self.lock.model_dump(), ours, profile, code])
-
-
-@cache
-def source_digests() -> dict[str, str]:
-    """The builder's code: a change to how a stage works is a change to its inputs."""
-    here = Path(__file__).parent
-    own = {path.name: files.sha256(path) for path in here.iterdir() if path.suffix in (".py", ".sh")}
-    return own | {"profiles/guest.py": files.sha256(Path(guest.__file__))}
 
 
 def settle(settings: BuildSettings) -> Inputs:

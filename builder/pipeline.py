@@ -9,24 +9,19 @@ from ..core import events, files
 from ..profiles import catalog
 from ..profiles.guest import GuestManifest
 from . import base, cache, disk, elements, images, kubernetes, ownership, supplies, tree
-from .inputs import Inputs, source_digests
+from .code import reached_from
+from .inputs import Inputs
 from .settings import BuildSettings
-
-_BASE_CODE = ("base.py", "elements.py", "ownership.py", "ownership.sh", "run-elements.sh", "tree.py")
-_KUBERNETES_CODE = (
-    *("kubernetes.py", "binaries.py", "images.py", "oci.py"),
-    *("programs.py", "conda.py", "deb822.py"),
-)
 
 
 def keys(inputs: Inputs) -> dict[str, str]:
     """Each stage's key: the hash of its own inputs and of the keys before it."""
-    code, lock = source_digests(), inputs.lock
+    lock = inputs.lock
     packages = lock.model_dump(include={"debian", "epoch"})
-    runner = [version("diskimage-builder"), *(code[name] for name in _BASE_CODE)]
+    runner = [version("diskimage-builder"), reached_from(base.__name__)]
     installed = tree.digest([packages, inputs.base_element.sha256, runner])
     rest = lock.model_dump(exclude={"elements"})
-    prepared = tree.digest([installed, rest, [code[name] for name in _KUBERNETES_CODE]])
+    prepared = tree.digest([installed, rest, reached_from(kubernetes.__name__)])
     return {"base": installed, "kubernetes": prepared, "root": tree.digest([prepared, inputs.build_id])}
 
 

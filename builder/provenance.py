@@ -12,7 +12,8 @@ from ..core.findings import Stage
 from ..evidence.provenance import Build, Input
 from ..profiles import catalog
 from . import images, tree
-from .inputs import Inputs, source_digests
+from .code import source_digests
+from .inputs import Inputs
 from .lock import Image, Lock
 
 
@@ -75,7 +76,7 @@ def _image(image: Image) -> Input:
 def _source() -> Input:
     """The commit, when we run from a checkout of our own; an installed copy has only the builder's digest."""
     digest = {"sha256": tree.digest(source_digests())}
-    checkout = Path(__file__).resolve().parent.parent
+    checkout = Path(__file__).resolve().parents[__name__.count(".") - 1]  # it stands for `omnia_guest`
     if not (checkout / ".git").exists():
         return Input("source", digest)
 

@@ -45,7 +45,7 @@ class File:
 
 
 def _sources() -> list[tuple[str, str]]:
-    folder = files(f"{__package__}.onguest")
+    folder = files("omnia_guest.configure.onguest")
     return [
         (f"onguest.{name}".removesuffix(".__init__"), (folder / f"{name}.py").read_text("utf-8"))
         for name in _MODULES

@@ -113,7 +113,7 @@ def backend(name: str) -> Backend:
     if name not in PROVIDERS:
         fix = f"Name one of: {', '.join(PROVIDERS)}."
         raise Failure(Finding(Stage.INPUT, f"There is no provider {name!r}.", fix, field="provider"))
-    return cast(Backend, importlib.import_module(f"{__package__}.{name}.backend"))
+    return cast(Backend, importlib.import_module(f"omnia_guest.qualify.{name}.backend"))
 
 
 def fault(message: str, fix: str, **more: Any) -> Failure:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from importlib import resources
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,7 @@ from .plan import VARIABLE, Plan
 from .scenario import Scenario
 from .worker import KEPT_SECONDS
 
-_HERE = Path(__file__).parent
+_TESTS = Path(str(resources.files("omnia_guest.qualify")))
 # Each wait in a check has a deadline; this one is for a worker that hangs outside them.
 SECONDS_A_GUEST = 1200
 
@@ -150,7 +151,7 @@ def _run_workers(lab: labs.Lab, plan: Plan, setup: provider.Setup) -> None:
         "-m",
         "pytest",
         "-c",
-        str(_HERE / "pytest.ini"),
+        str(_TESTS / "pytest.ini"),
         f"--junitxml={plan.junit}",
     ]
     if plan.workers > 1:
@@ -165,7 +166,14 @@ def _run_workers(lab: labs.Lab, plan: Plan, setup: provider.Setup) -> None:
     log, relay = plan.workdir / "pytest.log", journal.Relay(plan.journal)
     wall = enclosure.around_lab(setup.enclosure, candidate=plan.candidate, workdir=plan.workdir)
     with lab.namespaces.open("wb") as info:
-        argv = [*setup.launcher, *wall, "--info-fd", str(info.fileno()), *pytest, _HERE / "test_scenarios.py"]
+        argv = [
+            *setup.launcher,
+            *wall,
+            "--info-fd",
+            str(info.fileno()),
+            *pytest,
+            _TESTS / "test_scenarios.py",
+        ]
         try:
             with process.spawn(
                 argv, stage=Stage.PROVIDER, env=env, log=log, pass_fds=[info.fileno()]

@@ -13,7 +13,7 @@ from ...evidence.components import Component, Lookup
 from ...evidence.vulnerabilities import Database, Severity, Vulnerability
 from . import advisories, pinned
 
-CODE = ("osv.py", "advisories.py")
+CODE = ("osv.py",)
 Json = dict[str, Any]
 _RATINGS: tuple[tuple[float, Severity], ...] = ((9, "critical"), (7, "high"), (4, "medium"), (0, "low"))
 _WORDS: dict[str, Severity] = {"CRITICAL": "critical", "HIGH": "high", "MODERATE": "medium", "LOW": "low"}

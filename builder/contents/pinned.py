@@ -3,12 +3,11 @@
 from functools import cache
 from pathlib import Path
 
-from ...core import documents, files
+from ...core import documents
 from ...core.documents import Model
 from .. import conda
+from ..code import reached_from
 from ..lock import CondaPackage
-
-_HERE = Path(__file__).parent
 
 
 class Pins(Model):
@@ -19,7 +18,7 @@ class Pins(Model):
 
 @cache
 def pins() -> Pins:
-    return documents.load(_HERE / "pins.yml", Pins)
+    return documents.load(Path(__file__).with_name("pins.yml"), Pins)
 
 
 def program(package: CondaPackage, *, offline: bool = False) -> Path:
@@ -27,5 +26,6 @@ def program(package: CondaPackage, *, offline: bool = False) -> Path:
 
 
 def code(*names: str) -> list[str]:
-    """The digests of these files of ours, and of the pins."""
-    return [files.sha256(_HERE / name) for name in ("pins.yml", *names)]
+    """The digests of these files beside this one, of all that they use, and of the pins."""
+    modules = (f"{__package__}.{Path(name).stem}" for name in names)
+    return sorted(reached_from(__name__, *modules).values())

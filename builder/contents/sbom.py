@@ -16,18 +16,7 @@ from .listing import Listing
 from .syft import Json, Syft
 
 FILES = (layout.CYCLONEDX, layout.SPDX, layout.COMPONENTS, layout.NOTICES)
-CODE = (
-    "sbom.py",
-    "buildinfo.py",
-    "syft.py",
-    "listing.py",
-    "identify.py",
-    "dpkg.py",
-    "../deb822.py",
-    "copyright.py",
-    "licence_names.yml",
-    "policy.py",
-)
+CODE = ("sbom.py",)
 _REFERENCE = re.compile(r"LicenseRef-[A-Za-z0-9.-]+")
 _RULE = "=" * 78
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from ...core.text import map_leaves
 from ..machines.common import Problem
 from .ssh import Ssh
 
-PLAYBOOKS = Path(__file__).parent.parent / "playbooks"
+PLAYBOOKS = Path(str(resources.files("omnia_guest.rollout") / "playbooks"))
 RESULT = "rollout_result"
 
 

@@ -1,14 +1,16 @@
 """Each kind of input reruns exactly the stages that follow it."""
 
-import ast
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
+import grimp
 import pytest
-from omnia_guest.builder import elements, inputs, pins, pipeline
+from omnia_guest.builder import base, code, elements, formats, inputs, kubernetes, pins, pipeline, reproduce
 from omnia_guest.builder.lock import Blob, DebianPackage, Image, Lock, Program
 from omnia_guest.profiles import catalog
 
+FOLDER = Path(find_spec("omnia_guest.builder").origin).parent
 A, B = "a" * 64, "b" * 64
 ALL, FROM_KUBERNETES, ROOT = {"base", "kubernetes", "root"}, {"kubernetes", "root"}, {"root"}
 BLOB = Blob(sha256=A, size=1)
@@ -75,6 +77,7 @@ def test_a_change_to_an_element(tmp_path, monkeypatch, path, change, rerun):
         ("oci.py", FROM_KUBERNETES),
         ("disk.py", ROOT),
         ("upkeep.py", set()),
+        ("contents/sbom.py", set()),
         ("profiles/guest.py", ROOT),
     ],
 )
@@ -93,14 +96,24 @@ def test_a_change_to_the_profile_or_to_diskimage_builder(monkeypatch):
     assert changed(before, keys()) == ALL
 
 
-@pytest.mark.parametrize("listed", [pipeline._BASE_CODE, pipeline._KUBERNETES_CODE])
-def test_a_stages_key_covers_the_modules_that_it_imports(listed):
-    # These only hand over files by digest, or describe inputs that the key holds by value.
-    neutral = {"cache", "debian", "download", "lock", "pool", "settings"}
-    here = Path(pipeline.__file__).parent
-    nodes = (
-        n for name in listed if name.endswith(".py") for n in ast.walk(ast.parse((here / name).read_text()))
-    )
-    imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 1)
-    used = {node.module or alias.name for node in imports for alias in node.names}
-    assert {f"{name}.py" for name in used - neutral} <= set(listed)
+@pytest.mark.parametrize(("module", "stage"), [(base, "base"), (kubernetes, "kubernetes"), (formats, "root")])
+def test_a_stages_key_covers_every_module_that_it_imports_however_indirectly(monkeypatch, module, stage):
+    used = grimp.build_graph("omnia_guest.builder", cache_dir=None).find_upstream_modules(module.__name__)
+    assert len(used) > 5
+    for name in (module.__name__, *used):
+        before = keys()
+        monkeypatch.setitem(code.source_digests(), str(Path(find_spec(name).origin).relative_to(FOLDER)), A)
+        assert stage in changed(before, keys()), name
+
+
+def test_every_file_at_any_depth_has_a_digest_and_each_script_or_table_has_a_user():
+    present = {str(path.relative_to(FOLDER)) for path in FOLDER.rglob("*.*") if path.suffix != ".pyc"}
+    assert code.source_digests().keys() == present | {"profiles/guest.py"}
+    used = code.reached_from(reproduce.__name__)
+    assert {name for name in present if not name.endswith(".py")} <= used.keys()
+
+
+def test_a_new_file_in_a_new_folder_changes_the_build_id(monkeypatch):
+    before = keys()
+    monkeypatch.setitem(code.source_digests(), "new/deep/writer.py", A)
+    assert changed(before, keys()) == ROOT
