@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from omnia_guest.configure import tokens
+from omnia_guest.configure.cluster import tokens
+from omnia_guest.configure.cluster.dns import adapted
+from omnia_guest.configure.cluster.render import keepalived, pod_network
 from omnia_guest.configure.phases.prepare import LOAD_IMAGES
-from omnia_guest.configure.phases.serve_dns import adapted
-from omnia_guest.configure.remote import File
-from omnia_guest.configure.render import keepalived, pod_network
+from omnia_guest.configure.ssh.remote import File
 from omnia_guest.core import wait
 from omnia_guest.profiles.guest import MANIFEST_PATH, GuestManifest
 

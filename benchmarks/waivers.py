@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from omnia_guest.builder.contents import waivers
-from omnia_guest.evidence.components import Lookup
-from omnia_guest.evidence.vulnerabilities import Vulnerability
+from omnia_guest.evidence.statements.components import Lookup
+from omnia_guest.evidence.statements.vulnerabilities import Vulnerability
 
 SIZES = (500, 5000)
 TARGET = 20  # linear is 10, and quadratic 100

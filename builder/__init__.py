@@ -1,1 +1,5 @@
 """From a lock and elements to a candidate release."""
+
+from ..core import aliases
+
+aliases.install()

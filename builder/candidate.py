@@ -14,14 +14,15 @@ from pathlib import Path
 from ..core import events, files
 from ..core.findings import Failure, Finding, Stage
 from ..evidence import layout
-from ..evidence import provenance as statement
-from ..evidence.keys import Signer
+from ..evidence.signing.keys import Signer
+from ..evidence.statements import provenance as statement
 from ..profiles import catalog
 from ..seed import nocloud
-from . import contents, host, inputs, inspection, provenance, upkeep
-from .formats import Formats, Made
-from .pipeline import Pipeline
-from .settings import BuildSettings
+from . import contents, inputs, provenance
+from .image import host, inspection
+from .pipeline import Formats, Made, Pipeline
+from .sources.settings import BuildSettings
+from .store import pruning
 
 __all__ = ["BuildSettings", "build", "rootfs"]
 
@@ -74,13 +75,13 @@ def rootfs(settings: BuildSettings | None = None) -> Path:
 @contextmanager
 def opened(settings: BuildSettings, out: Path | None = None) -> Iterator[Pipeline]:
     host.require_ability()
-    limit = upkeep.default_limit() if settings.cache_limit is None else settings.cache_limit
+    limit = pruning.default_limit() if settings.cache_limit is None else settings.cache_limit
     started = time.time() - 1  # a file system's clock is coarser than ours
-    with host.explaining_a_full_disk(out), upkeep.using():
+    with host.explaining_a_full_disk(out), pruning.using():
         with events.step("Lock and fetch the inputs"):
             settled = inputs.settle(settings)
         yield Pipeline(settings, settled)
-    upkeep.after_build(limit, started)
+    pruning.after_build(limit, started)
 
 
 def write_reproducible(pipeline: Pipeline, qcow2: Made, raw: Made, folder: Path) -> dict[str, str]:

@@ -7,17 +7,20 @@ from pathlib import Path
 
 from ..core.findings import Failure, Finding, Stage
 from ..profiles import catalog
-from . import buildfile, debian, elements, lock, pins, supplies, tree
-from .buildfile import BuildFile
-from .code import reached_from, source_digests
-from .lock import CondaPackage, Element, Lock
-from .settings import DEFAULT_KUBERNETES, BuildSettings
+from . import debian
+from .rootfs import elements
+from .sources import buildfile, lock, pins, site_downloads
+from .sources.buildfile import BuildFile
+from .sources.lock import CondaPackage, Element, Lock
+from .sources.settings import DEFAULT_KUBERNETES, BuildSettings
+from .store import tree
+from .store.code import reached_from, source_digests
 
 # kubeadm's v1beta4 configuration, which `configure` writes, begins with this version.
 _OLDEST_MINOR = 31
 # What only these use works on finished disks. Any other file, a new one too, is in the build id.
 _AROUND_THE_DISK = ("omnia_guest.builder.reproduce", "omnia_guest.builder.transfer")
-_MAKES_THE_DISK = "omnia_guest.builder.formats"
+_MAKES_THE_DISK = "omnia_guest.builder.pipeline"
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def settle(settings: BuildSettings) -> Inputs:
         fix = "Add --lock with the lock.json of an earlier build."
         raise Failure(Finding(Stage.INPUT, "An offline build cannot resolve packages.", fix, field="--lock"))
     version, kubernetes = _kubernetes(asked, config)
-    programs, images = supplies.lock_programs(config), supplies.lock_images(config, version)
+    programs, images = site_downloads.lock_programs(config), site_downloads.lock_images(config, version)
     packages = debian.resolve(wanted, debian.mirrors(settings))
     resolved = Lock(
         epoch=max(map(debian.build_time, debian.fetch(packages, settings))),
@@ -82,7 +85,7 @@ def _given(
     path: Path, config: BuildFile, asked: str | None, wanted: set[str], site: tuple[Element, ...]
 ) -> Lock:
     given = lock.load(path)
-    problems = list(supplies.disagreements(given, config))
+    problems = list(site_downloads.disagreements(given, config))
     if missing := sorted(wanted - {package.name for package in given.debian}):
         problems.append(f"The elements ask for {', '.join(missing)}, which the lock does not hold.")
     if site != given.elements:

@@ -1,6 +1,8 @@
-"""The stages from a lock to the root tree. Each runs only if something that is not cached needs it."""
+"""The stages from a lock to the inspected disk. Each runs only if something not cached needs it."""
 
+import zlib
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -8,17 +10,21 @@ from pathlib import Path
 from ..core import events, files
 from ..profiles import catalog
 from ..profiles.guest import GuestManifest
-from . import base, cache, disk, elements, images, kubernetes, ownership, supplies, tree
-from .code import reached_from
+from . import debian, kubernetes
+from .image import disk, host, inspection, qcow2
 from .inputs import Inputs
-from .settings import BuildSettings
+from .rootfs import elements, guest_tools, ownership
+from .sources import bundled, site_downloads
+from .sources.settings import BuildSettings
+from .store import cache, tree
+from .store.code import reached_from
 
 
 def keys(inputs: Inputs) -> dict[str, str]:
     """Each stage's key: the hash of its own inputs and of the keys before it."""
     lock = inputs.lock
     packages = lock.model_dump(include={"debian", "epoch"})
-    runner = [version("diskimage-builder"), reached_from(base.__name__)]
+    runner = [version("diskimage-builder"), reached_from(debian.__name__)]
     installed = tree.digest([packages, inputs.base_element.sha256, runner])
     rest = lock.model_dump(exclude={"elements"})
     prepared = tree.digest([installed, rest, reached_from(kubernetes.__name__)])
@@ -65,12 +71,12 @@ class Pipeline:
 
     def _install(self, work: Path, out: Path) -> None:
         with events.step("Install Debian's packages"):
-            base.install(self.lock, self.inputs.base_element, self.settings, work, out)
+            debian.install(self.lock, self.inputs.base_element, self.settings, work, out)
 
     def _prepare(self, work: Path, out: Path) -> None:
         root = self.base / "tree"
         with events.step("Assemble Kubernetes' images"):
-            blobs = supplies.site_files(self.lock, self.inputs.config, offline=self.settings.offline)
+            blobs = site_downloads.site_files(self.lock, self.inputs.config, offline=self.settings.offline)
             kubernetes.prepare(self.lock, blobs, root, work, out, offline=self.settings.offline)
 
     def _configure(self, work: Path, out: Path) -> None:
@@ -100,6 +106,60 @@ class Pipeline:
             profile=profile.name,
             profile_version=profile.version,
             kubernetes_version=self.lock.kubernetes,
-            image_repository=images.REPOSITORY,
+            image_repository=bundled.REPOSITORY,
             images=kubernetes.image_names(self.kubernetes),
         )
+
+
+_FILE = "file"
+
+
+@dataclass(frozen=True)
+class Made:
+    path: Path  # in the cache
+    sha256: str
+
+
+class Formats:
+    """The raw disk is assembled in `work`, and only if a format is not cached."""
+
+    def __init__(self, pipeline: Pipeline, work: Path) -> None:
+        self._pipeline, self._work, self._key = pipeline, work, pipeline.keys["root"]
+
+    @cached_property
+    def raw(self) -> Path:
+        self._pipeline.write_raw(self._work / "disk.raw")
+        return self._work / "disk.raw"
+
+    def qcow2(self) -> Made:
+        def write(to: Path) -> None:
+            raw = self.raw
+            with events.step("Write the qcow2"):
+                qcow2.write(raw, to)
+
+        return self._stage("qcow2", tree.digest([self._key, zlib.ZLIB_RUNTIME_VERSION]), write)
+
+    def zstd(self) -> Made:
+        def write(to: Path) -> None:
+            raw, root = self.raw, self._pipeline.root / "tree"
+            with events.step("Compress the raw disk"):
+                # The guest's own zstd, whose output does not depend on the number of threads.
+                guest_tools.run(root, root / "usr/bin/zstd", "-q", "-3", "-T0", raw, "-o", to)
+
+        return self._stage("zstd", self._key, write)
+
+    def inspection(self, disk: Made) -> Made:
+        traces = host.traces(self._pipeline.settings, self._pipeline.inputs.site)
+
+        def write(to: Path) -> None:
+            kernel = self._pipeline.base / "tree"
+            with events.step("Inspect the disk"):
+                accelerators = self._pipeline.settings.accelerators
+                result = inspection.inspect(disk.path, disk.sha256, traces, self._work, accelerators, kernel)
+                files.write_json(to, result.model_dump())
+
+        return self._stage("inspection", tree.digest([self._key, disk.sha256, asdict(traces)]), write)
+
+    def _stage(self, name: str, key: str, write: Callable[[Path], object]) -> Made:
+        entry = self._pipeline.stages.get(name, key, lambda out: write(out / _FILE))
+        return Made(entry.path / _FILE, entry.files[_FILE])

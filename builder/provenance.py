@@ -9,12 +9,13 @@ from urllib.parse import quote
 
 from ..core import files, process
 from ..core.findings import Stage
-from ..evidence.provenance import Build, Input
+from ..evidence.statements.provenance import Build, Input
 from ..profiles import catalog
-from . import images, tree
-from .code import source_digests
 from .inputs import Inputs
-from .lock import Image, Lock
+from .sources import bundled
+from .sources.lock import Image, Lock
+from .store import tree
+from .store.code import source_digests
 
 
 def describe(inputs: Inputs, release: str, started: datetime, tools: dict[str, str]) -> Build:
@@ -69,7 +70,7 @@ def _locked(lock: Lock) -> list[Input]:
 def _image(image: Image) -> Input:
     repository, _, tag = image.name.rpartition(":")
     url = f"pkg:oci/{repository.rpartition('/')[2]}@{quote(image.digest)}?tag={tag}"
-    notes = {"key": image.key, "image": image.name, "replaces": image.key in images.KEYS, "site": True}
+    notes = {"key": image.key, "image": image.name, "replaces": image.key in bundled.KEYS, "site": True}
     return Input(url, {"sha256": image.manifest.sha256}, notes)
 
 

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from ..core import events, files, paths
 from ..core.findings import Failure, Finding, Severity, Stage
-from ..evidence import bundle, layout, verify
-from ..evidence import provenance as statement
-from ..evidence.trust import Trust
-from . import candidate, compare, provenance
-from .formats import Formats
+from ..evidence import layout
+from ..evidence.release import verify
+from ..evidence.signing import bundle
+from ..evidence.signing.trust import Trust
+from ..evidence.statements import provenance as statement
+from . import candidate, provenance
+from .image import compare
 from .inputs import Inputs
-from .settings import BuildSettings
+from .pipeline import Formats
+from .sources.settings import BuildSettings
 
 _SHOWN = 20
 

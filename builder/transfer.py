@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from ..core import files
 from ..core.documents import Model
 from ..core.findings import Failure, Finding, Stage
-from . import buildfile, conda, debian, pool, supplies, upkeep
-from .lock import CondaPackage, Lock, Sha256
-from .settings import BuildSettings
+from . import debian
+from .sources import buildfile, conda, site_downloads
+from .sources.lock import CondaPackage, Lock, Sha256
+from .sources.settings import BuildSettings
+from .store import pool, pruning
 
 _INDEX = "pool.json"
 _INDEX_LIMIT = 16 * 1024**2
@@ -40,9 +42,11 @@ def export(lock: Lock, tools: list[CondaPackage], settings: BuildSettings, out: 
         raise Failure(
             Finding(Stage.INPUT, f"{out} is a folder.", "Name a file, such as pool.tar.", field="--out")
         )
-    with upkeep.using(), files.scratch(out.absolute().parent) as work:
+    with pruning.using(), files.scratch(out.absolute().parent) as work:
         found = {
-            *supplies.site_files(lock, buildfile.load(settings.config), offline=settings.offline).values(),
+            *site_downloads.site_files(
+                lock, buildfile.load(settings.config), offline=settings.offline
+            ).values(),
             *debian.fetch(lock.debian, settings),
             *(conda.fetch(package, offline=settings.offline) for package in (*lock.conda, *tools)),
         }
@@ -67,7 +71,7 @@ def _add(archive: tarfile.TarFile, name: str, size: int, content: IO[bytes]) -> 
 def take_in(path: Path) -> Moved:
     """Each file is checked against its name. The archive needs no trust: a lock asks by digest."""
     try:
-        with upkeep.using(), tarfile.open(path) as archive:
+        with pruning.using(), tarfile.open(path) as archive:
             sizes = _read_index(archive, path)
             for member in archive:
                 digest = member.name.removeprefix("sha256/")

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from ..core import events
 from ..core.findings import Finding
 from ..inventory.site import Node, Site
-from . import ownership, validate
-from .guest import Guest, at_once
-from .operations import addon_states, addons, registry, replacement, site_checks, snapshots, system_pods
-from .phases import connect_pods, finish, hold_vip, initialise, join, prepare, remove_stale, serve_dns
-from .phases.decide import Plan, decide
+from .addons import addon_states, applying, site_checks, system_pods
+from .checks import ownership, validate
+from .cluster import dns, snapshots
+from .cluster.decide import Plan, decide
+from .guests.guest import Guest, at_once
+from .guests.run import Run
+from .images import registry
+from .phases import finish, initialise, join, networking, prepare, replacement
 from .readiness.settle import settle
-from .run import Run
 
 _Work = Callable[[Run, Plan], Awaitable[object]]
 
@@ -47,8 +49,8 @@ async def _prepare(run: Run, plan: Plan) -> None:
 async def _connect_members(run: Run, plan: Plan) -> None:
     """Before any join, so that the VIP's holder already speaks to the new nodes."""
     for guest in plan.settled(run.guests):
-        await hold_vip.hold_vip(run, guest)
-        await connect_pods.add_bridge(run, plan.pilot, guest)
+        await networking.hold_vip(run, guest)
+        await networking.add_bridge(run, plan.pilot, guest)
 
 
 async def _join(run: Run, plan: Plan) -> None:
@@ -56,13 +58,13 @@ async def _join(run: Run, plan: Plan) -> None:
         with events.step(f"Join {guest.hostname}"):
             await replacement.announce(run, plan.pilot, guest)
             await join.join(run, plan.pilot, guest)
-            await connect_pods.add_bridge(run, plan.pilot, guest)
-            await hold_vip.hold_vip(run, guest)
+            await networking.add_bridge(run, plan.pilot, guest)
+            await networking.hold_vip(run, guest)
 
 
 async def _route(run: Run, plan: Plan) -> None:
-    await at_once(connect_pods.add_routes(run, plan.pilot, guest) for guest in run.guests)
-    await at_once(connect_pods.move_pods(run, plan.pilot, guest) for guest in plan.settled(run.guests))
+    await at_once(networking.add_routes(run, plan.pilot, guest) for guest in run.guests)
+    await at_once(networking.move_pods(run, plan.pilot, guest) for guest in plan.settled(run.guests))
 
 
 async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> None:
@@ -74,21 +76,23 @@ async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> No
 
 _PHASES = (
     _Phase("Check the version skew", replacement.check_skew),
-    _Phase("Check the pod network's images", addons.require_images, lambda run, _: run.site.addons.network),
+    _Phase("Check the pod network's images", applying.require_images, lambda run, _: run.site.addons.network),
     _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
     _Phase("Point at the registry", lambda run, _: at_once(registry.point_at(run, g) for g in run.guests)),
     _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
     _Phase("Start the cluster", _on_pilot(initialise.initialise), lambda _, plan: plan.found, long=True),
-    _Phase("Remove stale members", remove_stale.remove_stale, lambda _, p: p.learners or p.replaced),
+    _Phase("Remove stale members", replacement.remove_stale, lambda _, p: p.learners or p.replaced),
     _Phase("Connect the members", _connect_members),
-    _Phase("Install the probe", _on_pilot(serve_dns.install_probe)),
+    _Phase("Install the probe", _on_pilot(dns.install_probe)),
     _Phase("Align the system pods", _on_pilot(system_pods.align)),
-    _Phase("Apply the pod network", _on_pilot(addons.apply_network), lambda run, _: run.site.addons.network),
-    _Phase("Grow DNS", _on_pilot(serve_dns.add_second_server), lambda _, p: p.joiners and not p.found),
+    _Phase(
+        "Apply the pod network", _on_pilot(applying.apply_network), lambda run, _: run.site.addons.network
+    ),
+    _Phase("Grow DNS", _on_pilot(dns.add_second_server), lambda _, p: p.joiners and not p.found),
     _Phase("Join", _join, lambda _, plan: plan.joiners),
     _Phase("Route the pods", _route),
     _Phase("Finish", _on_pilot(finish.finish)),
-    _Phase("Apply the other add-ons", _on_pilot(addons.apply_others)),
+    _Phase("Apply the other add-ons", _on_pilot(applying.apply_others)),
 )
 CONTROL_PLANE = _Group(
     nodes=lambda site: site.nodes,
@@ -114,4 +118,4 @@ async def before_changes(run: Run, plan: Plan) -> None:
 
 async def before_joins(run: Run, pilot: Guest) -> None:
     await system_pods.align(run, pilot)
-    await addons.apply_network(run, pilot)
+    await applying.apply_network(run, pilot)

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from ..core.findings import Failure, Finding, Stage
-from . import groups, ownership, telemetry
-from .report import judged
-from .run import Run
-from .session import members, session
-from .validate import check_nodes
+from . import groups
+from .checks import ownership
+from .checks.session import members, session
+from .checks.validate import check_nodes
+from .guests import telemetry
+from .guests.report import judged
+from .guests.run import Run
 
 _GROUP = groups.CONTROL_PLANE  # the only one so far
 Work = Callable[[Run], Awaitable[object]]

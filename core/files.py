@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePath
 
-from . import namespaces, paths, process, wait
+from . import paths, process, wait
 from .findings import Failure, Finding, Stage
+from .process import namespaces
 
 _PARTIAL = ".partial-"
 
@@ -234,3 +235,12 @@ def _opened(path: Path, flags: int, mode: int = 0o644) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def unpack_image(archive: Path, folder: Path, *, stage: Stage, fix: str, field: str | None = None) -> None:
+    """skopeo cannot be left to do it: unless it runs as root, 1.18 fails on entries that root owns."""
+    folder.mkdir()
+    argv: process.Argv = ["tar", "--extract", "--no-same-owner", "--file", archive.absolute()]
+    if (ran := process.run(argv, stage=stage, timeout=1800, cwd=folder, check=False)).returncode:
+        reason = ran.stderr.partition("\n")[0].removeprefix("tar: ")
+        raise Failure(Finding(stage, f"Cannot read the image archive {archive}: {reason}.", fix, field=field))

@@ -1,1 +1,5 @@
 """Signed statements about a release, and their verification."""
+
+from ..core import aliases
+
+aliases.install()

@@ -9,12 +9,14 @@ from ..core import documents
 from ..core.findings import Stage
 from ..profiles import catalog
 from ..profiles.model import Profile
-from . import bundle, layout, profile_versions
-from .components import Components
-from .integrity import Folder
-from .provenance import Provenance
-from .record import Record
-from .vulnerabilities import OURS, Scan
+from . import layout
+from .release import profile_versions
+from .release.integrity import Folder
+from .signing import bundle
+from .statements.components import Components
+from .statements.provenance import Provenance
+from .statements.record import Record
+from .statements.vulnerabilities import OURS, Scan
 
 Change = dict[str, Any]
 

@@ -11,11 +11,54 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core import files, paths
-from ..core.findings import Failure, Finding, Stage, raise_on_errors
+from ..core.findings import Failure, Finding, Severity, Stage, raise_on_errors
 from ..profiles.catalog import FIRST_GROUP
-from . import bundle, chain, grade, latest, layout, profile_versions, report, verify
-from .keys import Signer
-from .trust import Trust
+from . import layout, report
+from .release import grade, profile_versions, verify
+from .release.verified import Verified
+from .signing import bundle, supply_chain
+from .signing.keys import Signer
+from .signing.trust import Trust
+
+
+def move_latest(dist: Path, release: Verified, *, force: bool = False) -> list[Finding]:
+    """Point it at a release that is in `dist`, or warn that it stays."""
+    link, name = dist / "latest", layout.release_name(release.version)
+    fix = "Give `publish --latest` to move it whatever it names, or make the link yourself with `ln -sfn`."
+    if force or not (reason := _objection(link, release)):
+        try:
+            files.point(link, name)
+            return []
+        except OSError as error:  # the release is there, and can never be published again
+            reason, fix = error.strerror, f"Mend that, then run `ln -sfn {name} latest` in {dist}."
+    message = f"{name} is published, but {link} was not moved: {reason}."
+    return [Finding(Stage.ARTIFACT, message, fix, Severity.WARNING, field="latest", file=str(link))]
+
+
+def _objection(link: Path, release: Verified) -> str | None:
+    if not (link.is_symlink() and link.is_dir()):
+        return None
+    version = link.resolve().name.removeprefix("omnia-guest-")
+    if _order(release.version) < _order(version):
+        return f"it names {version}, which is a later version"
+    if release.missing and _was_production(link):
+        return f"it names {version}, which is of production grade, and this release is not"
+    return None
+
+
+def _was_production(folder: Path) -> bool:
+    """By its report. Whoever publishes a development build seldom trusts the keys that could verify it."""
+    with suppress(OSError):
+        return b": production grade</title>" in (folder / layout.REPORT).read_bytes()
+    return False
+
+
+def _order(version: str) -> list[tuple[int, int, str]]:
+    """1.0.0-rc.1 is before 1.0.0, and that before 1.0.10. Build metadata and our random suffix are cut."""
+    plain = re.sub(r"^v(?=\d)|\+.*?(?=-dev\.|$)|(?<=-dev\.\d{14})\.[0-9a-f]{4}$", "", version.lower())
+    words = re.findall(r"\d+|[a-z]+", plain)
+    return [*((2, int(each), "") if each.isdecimal() else (0, 0, each) for each in words), (1, 0, "")]
+
 
 KEPT_DEVELOPMENT_RELEASES = 3
 _DEVELOPMENT = re.compile(r"omnia-guest-.+-dev\.\d{14}\.[0-9a-f]{4}")
@@ -51,7 +94,7 @@ def publish(
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # a failed copy names its source
                 raise OSError(error.errno, error.strerror, str(final)) from error
             raise
-        warnings = latest.move(dist, published, force=force_latest)
+        warnings = move_latest(dist, published, force=force_latest)
         _prune(dist)
     return replace(published, folder=final.resolve(), warnings=warnings)
 
@@ -100,7 +143,7 @@ def _write(final: Path, checked: verify.Verified, signer: Signer, trust: Trust) 
                 # Copies, not links: booting the candidate's disk must not change the release.
                 shutil.copyfile(checked.folder / name, folder / name)
         _seal(folder, checked, signer, trust)
-        chain.check(folder, signer.public)
+        supply_chain.check(folder, signer.public)
         published = verify.verify_release(folder, trust)
         files.make_public(folder)
         for name in layout.file_names(folder):
@@ -117,11 +160,11 @@ def _seal(folder: Path, checked: verify.Verified, signer: Signer, trust: Trust) 
 
     taken = digests()
     record = min(checked.passed(FIRST_GROUP), key=lambda each: each.platform != "libvirt")
-    chain.write_layout(folder, checked.version, record.name, trust, signer)
+    supply_chain.write_layout(folder, checked.version, record.name, trust, signer)
     files.write(folder / layout.REPORT, report.render(checked))
     files.write(folder / layout.CHECKSUMS, "".join(f"{sha}  {name}\n" for name, sha in digests().items()))
     made = digests()
-    made |= chain.link(folder, layout.EVIDENCE, "publish", taken, made, signer)
+    made |= supply_chain.link(folder, layout.EVIDENCE, "publish", taken, made, signer)
     predicate = {
         "purl": f"pkg:generic/omnia-guest@{checked.version}",
         "releaseId": checked.version,

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.findings import Failure, Finding, errors, raise_on_errors
-from . import roles
+from .layers import Survey, survey
 from .places import capped
-from .rows import Row
+from .rows import CONTROL_PLANE, WORKER, Row
 from .rules import Needs
 from .site import Site
 from .sitefile import SiteFile, put, read_site_file
-from .survey import Survey, survey
 
 _HOW_TO_SET = {
     "nodes": "Give Omnia's files (--input or --mapping), or list `nodes` in site.yml.",
@@ -79,7 +78,7 @@ def _parse(file: SiteFile, found: Survey, *, whole: bool) -> Site | None:
             put(file.data, key, placed.value, over=False)
     put(file.data, "cluster", {}, over=False)
     if found.files.mapping:
-        for key, role in (("nodes", roles.CONTROL_PLANE), ("worker_nodes", roles.WORKER)):
+        for key, role in (("nodes", CONTROL_PLANE), ("worker_nodes", WORKER)):
             rows = found.with_role(role)
             nodes = [{"hostname": row.hostname, "address": row.address, "mac": row.mac} for row in rows]
             put(file.data, key, nodes or None)

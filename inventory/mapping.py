@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.findings import Finding, raise_on_errors
-from . import roles, values
+from . import values
 from .places import Place, capped, excerpt
-from .rows import COLUMNS, Row, duplicates, mac_findings
+from .rows import COLUMNS, CONTROL_PLANE, ROLES, Row, duplicates, mac_findings, parse_group
 from .table import ADDRESS, Table, column_key, read_table
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def _header_findings(table: Table) -> Iterator[Finding]:
         yield at(None).finding("No header of a PXE mapping file was found.", fix)
     elif "HOSTNAME" in header and {"ADMIN_IP", "IP"} & set(header) and _REQUIRED[0] not in header:
         message = "This is a pre-2.0 mapping file (Omnia 1.x or 2.0-rc1): it has no FUNCTIONAL_GROUP_NAME."
-        fix = f"Add that column, with values such as {roles.CONTROL_PLANE}_x86_64, as Omnia 2.0 needs."
+        fix = f"Add that column, with values such as {CONTROL_PLANE}_x86_64, as Omnia 2.0 needs."
         yield at(_REQUIRED[0]).finding(message, fix)
     else:
         for column in _REQUIRED:
@@ -109,7 +109,7 @@ def _row(table: Table, line: int, cells: list[str], findings: list[Finding]) -> 
     with suppress(ValueError):  # Omnia's templates hold placeholders; `mac_findings` weighs them.
         mac = values.mac(cell.get("ADMIN_MAC", ""))
     return Row(
-        *(hostname, address, mac, roles.parse(name).role, name, cell.get("GROUP_NAME", ""), file, line),
+        *(hostname, address, mac, parse_group(name).role, name, cell.get("GROUP_NAME", ""), file, line),
         service_tag=cell.get("SERVICE_TAG", ""),
         xname=cell.get("XNAME", ""),
         bmc_address=cell.get("BMC_IP", ""),
@@ -141,16 +141,16 @@ def _is_node(cell: dict[str, str], cells: list[str], place: Place, findings: lis
 
 def _group_name(text: str) -> str:
     if not _GROUP_NAME.fullmatch(text):
-        raise ValueError(f"a functional group is a name such as {roles.CONTROL_PLANE}_x86_64")
+        raise ValueError(f"a functional group is a name such as {CONTROL_PLANE}_x86_64")
     return text
 
 
 def _unknown_roles(rows: list[Row]) -> Iterator[Finding]:
     """A mistyped control-plane row would otherwise be left alone without a word."""
     firsts = {row.functional_group: row for row in reversed(rows)}
-    unknown = [row for name, row in reversed(firsts.items()) if not roles.parse(name).known]
+    unknown = [row for name, row in reversed(firsts.items()) if not parse_group(name).known]
     for row in unknown[:100]:
-        close = difflib.get_close_matches(row.role, roles.ROLES, n=1)
-        fix = f"Did you mean {close[0]}?" if close else f"Omnia's own are {', '.join(roles.ROLES)} and fg_*."
+        close = difflib.get_close_matches(row.role, ROLES, n=1)
+        fix = f"Did you mean {close[0]}?" if close else f"Omnia's own are {', '.join(ROLES)} and fg_*."
         message = f"{row.functional_group} names no role of Omnia's, so its nodes are left alone."
         yield row.place("functional_group").finding(message, fix, error=False, found=row.functional_group)

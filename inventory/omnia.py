@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..core import documents, slips
-from ..core.documents import Document, Key
+from ..core import documents
+from ..core.documents import Document, Key, slips
 from ..core.findings import Failure, Finding, raise_on_errors
 from . import values
 from .places import Place, Placed

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from ..core.findings import Finding
-from . import roles
 from .places import Place, Placed
-from .rows import Row, duplicates, mac_findings
+from .rows import CONTROL_PLANE, Row, duplicates, mac_findings, parse_group
 from .site import Cluster, Network
 
 Values = Mapping[str, Placed]
@@ -27,7 +26,7 @@ class Needs:
 
 
 def judge(rows: Sequence[Row], values: Values, needs: Needs) -> Iterator[Finding]:
-    nodes = [row for row in rows if row.role == roles.CONTROL_PLANE]
+    nodes = [row for row in rows if row.role == CONTROL_PLANE]
     yield from duplicates(rows)
     yield from _group_names(nodes, needs)
     yield from _cluster_networks(rows, nodes, values)
@@ -42,7 +41,7 @@ def judge(rows: Sequence[Row], values: Values, needs: Needs) -> Iterator[Finding
             "and `builtin` serves a control plane with no workers."
         )
         yield cni.place.finding(message, fix, expected=["builtin", "external"], found=cni.value)
-    yield from mac_findings(rows, lambda row: needs.macs and row.role == roles.CONTROL_PLANE)
+    yield from mac_findings(rows, lambda row: needs.macs and row.role == CONTROL_PLANE)
 
 
 def node_count(count: int, place: Place, needs: Needs) -> Iterator[Finding]:
@@ -50,13 +49,13 @@ def node_count(count: int, place: Place, needs: Needs) -> Iterator[Finding]:
     if count not in allowed:
         even = ", an even number" if count and count % 2 == 0 else ""
         message = f"The site lists {count or 'no'} control-plane nodes{even}."
-        fix = f"List {' or '.join(map(str, allowed))} nodes of {roles.CONTROL_PLANE}: etcd needs a majority."
+        fix = f"List {' or '.join(map(str, allowed))} nodes of {CONTROL_PLANE}: etcd needs a majority."
         yield place.finding(message, fix, error=needs.node_counts is not None, expected=allowed, found=count)
 
 
 def _group_names(nodes: Sequence[Row], needs: Needs) -> Iterator[Finding]:
     for name, row in {row.functional_group: row for row in reversed(nodes)}.items():
-        parsed, place = roles.parse(name), row.place("functional_group")
+        parsed, place = parse_group(name), row.place("functional_group")
         if parsed.arch not in (None, "x86_64"):
             message = f"{name} asks for {parsed.arch}, but the guest is x86_64."
             fix = "Use a group that ends in _x86_64."

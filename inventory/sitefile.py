@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 from ..core import documents
 from ..core.documents import Document, Key, Model, dotted
 from ..core.findings import Failure, Finding
-from . import roles
 from .places import Place, Placed
-from .rows import Row
+from .rows import CONTROL_PLANE, WORKER, Row
 from .site import Cluster, Network, Node, ReleaseSettings, reader_of
 
 M = TypeVar("M", bound=Model)
@@ -62,7 +61,7 @@ class SiteFile:
         """The nodes and workers whose hostname and address are valid. `parse` reports the others."""
         read = {key: reader_of(Node, key) for key in Node.model_fields}
         rows = []
-        for section, role in (("nodes", roles.CONTROL_PLANE), ("worker_nodes", roles.WORKER)):
+        for section, role in (("nodes", CONTROL_PLANE), ("worker_nodes", WORKER)):
             listed = self.data.get(section)
             for index, node in enumerate(listed if isinstance(listed, list) else []):
                 found: dict[str, Any] = {"mac": None}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import compress, zip_longest
 from pathlib import Path
 
+from ..core.documents.slips import resembles
 from ..core.findings import Failure, Finding
-from ..core.slips import resembles
 from ..core.text import MIB, read_text, refuse_garbled
 from .places import Place
 

@@ -1,12 +1,37 @@
-"""Judge facts against a profile and a group's sizes. Pure: it reads and changes nothing."""
+"""The facts of one VM, in which None means unknown, and their judgement against a profile. Pure."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from ..core.documents import Model
 from ..core.findings import Finding, Severity, Stage
 from .describe import words
-from .facts import HardwareFacts
 from .model import Profile, Sizes
+
+
+class HardwareFacts(Model):
+    source: Literal["guest", "libvirt", "proxmox"]
+    arch: str | None = None
+    firmware: str | None = None  # uefi or bios
+    secure_boot: bool | None = None
+    machine: str | None = None  # q35, i440fx or other
+    disk_controller: str | None = None  # of the boot disk: virtio-blk, virtio-scsi, sata, none...
+    nic_models: list[str] | None = None
+    cpu_model: str | None = None
+    cpu_flags: list[str] | None = None  # as /proc/cpuinfo spells them
+    vcpus: int | None = None
+    memory_mib: int | None = None  # from a guest, MemTotal
+    guest_agent: bool | None = None  # whether the agent's channel exists
+
+    # Only a live guest shows these.
+    os_id: str | None = None
+    os_version: str | None = None
+    datasource: str | None = None  # nocloud, configdrive or none
+    seed_bus: str | None = None  # sata, virtio-scsi, virtio-blk..., or none once the seed is detached
+    agent_blocked_commands: list[str] | None = None
+    disk_gib: float | None = None
+
 
 # Firmware and kernel keep part of the memory, so a guest reports less than it was given.
 REPORTED_MEMORY_SHARE = 0.85

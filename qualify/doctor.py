@@ -6,9 +6,10 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core import namespaces, paths, process
+from ..core import paths, process
 from ..core.findings import Failure, Finding, Owner, Severity, Stage
-from . import enclosure
+from ..core.process import namespaces
+from .lab import enclosure
 
 GIB = 1024**3
 NEEDED_MEMORY_GIB = 3

@@ -7,18 +7,21 @@ from pathlib import Path
 
 from ..builder import candidate as builder
 from ..builder.contents import advisories
-from ..builder.settings import BuildSettings
+from ..builder.sources.settings import BuildSettings
 from ..core import events, files, logs
 from ..core.findings import Failure, Finding, errors, raise_on_errors
-from ..evidence import grade, layout, profile_versions, publish, verify, vulnerabilities
-from ..evidence.keys import Signer
-from ..evidence.trust import Role, Trust
-from ..evidence.verify import Verified
+from ..evidence import layout, publish
+from ..evidence.release import grade, profile_versions, verify
+from ..evidence.release.verify import Verified
+from ..evidence.signing.keys import Signer
+from ..evidence.signing.trust import Role, Trust
+from ..evidence.statements import vulnerabilities
 from ..profiles import catalog
-from . import accelerator as accelerators
-from . import doctor, records
-from .accelerator import Choice
-from .host_faults import HostFault
+from . import doctor
+from .lab import accelerator as accelerators
+from .lab.accelerator import Choice
+from .lab.host_faults import HostFault
+from .recording import records
 from .run import Options, qualify
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from ..core import events, files, paths
 from ..core.findings import Failure, Finding, Stage
-from ..evidence import verify
-from ..evidence.keys import Signer
-from ..evidence.record import Record
-from ..evidence.trust import Trust
-from . import records, session, suites
-from .session import Options as Options
+from ..evidence.release import verify
+from ..evidence.signing.keys import Signer
+from ..evidence.signing.trust import Trust
+from ..evidence.statements.record import Record
+from .recording import records
+from .runner import session
+from .runner.session import Options as Options
+from .scenarios import suites
 
 
 def qualify(

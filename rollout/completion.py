@@ -9,15 +9,15 @@ from typing import Any
 
 from ..core import files
 from ..core.findings import Stage
-from . import status
 from .drivers.openchami import OVERRIDE
-from .journal import Rollout
 from .machines.common import refusal
-from .manifest import Manifest
+from .planning.settings import Settings
 from .session import KEPT, Session
-from .settings import Settings
-from .store import JOURNAL
-from .values import fold
+from .state import status
+from .state.journal import Rollout
+from .state.store import JOURNAL
+from .update.manifest import Manifest
+from .update.values import fold
 
 
 def accept(session: Session, *, incomplete: bool) -> tuple[dict[str, Any], Path]:

@@ -11,12 +11,12 @@ from .drivers.boot import Booter
 from .drivers.fleet import Fleet
 from .drivers.gates import Gates
 from .drivers.slurm import Slurm
-from .journal import PlannedUnit, Rollout
 from .machines import compute, compute_orders
 from .machines.common import refusal
 from .machines.compute import Compute, Rules
-from .plan import Plan, make_plan, require_consent
+from .planning.plan import Plan, make_plan, require_consent
 from .session import Opened, Session
+from .state.journal import PlannedUnit, Rollout
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 from ..core import events
 from ..core.findings import Stage, raise_on_errors
 from .drivers.pair import Pair
-from .journal import Rollout
 from .machines import oim
 from .machines.common import refusal
 from .machines.oim import Oim
-from .plan import irreversibility, require_consent
+from .planning.plan import irreversibility, require_consent
 from .session import Opened, Session
+from .state.journal import Rollout
 
 
 def upgrade(session: Session, path: Path, given: Collection[str], *, dry_run: bool) -> Rollout:

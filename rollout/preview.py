@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.findings import Finding, Severity, Stage, raise_on_errors
-from ..evidence.trust import load_trust
+from ..evidence.signing.trust import load_trust
 from ..inventory.places import capped
-from . import signing
-from .manifest import Manifest
-from .partitions import Partitions, from_slurm_conf
-from .plan import Plan, irreversibility, make_plan
-from .settings import Settings
+from .planning.partitions import Partitions, from_slurm_conf
+from .planning.plan import Plan, irreversibility, make_plan
+from .planning.settings import Settings
+from .update import signing
+from .update.manifest import Manifest
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,45 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from ..core import events, telemetry
-from ..core.findings import Finding, Stage
-from ..evidence.trust import Trust, load_trust
-from . import metrics, signing, status
-from .artifacts import Keep, Origin
+from ..core.findings import Failure, Finding, Stage
+from ..evidence.signing.trust import Trust, load_trust
 from .drivers.site import Site, reach
-from .engine import R, S, drive
-from .journal import Part, Rollout
-from .machines.common import Problem, refusal
-from .settings import Settings
-from .signing import Update
-from .store import Store
+from .machines import compute, oim
+from .machines.common import Problem, problems_of, refusal
+from .planning.settings import Settings
+from .state import status
+from .state.journal import Part, Rollout
+from .state.status import Summary
+from .state.store import Store
+from .update import signing
+from .update.artifacts import Keep, Origin
+from .update.signing import Update
+
+S = TypeVar("S", compute.Compute, oim.Oim)
+R = TypeVar("R", compute.Outcome, oim.Outcome)
+
+
+def drive(
+    state: S,
+    save: Callable[[S], None],
+    act: Callable[[S], R],
+    advance: Callable[[S, R], S],
+    failed: Callable[[list[Problem]], R],
+) -> S:
+    """`save` returns once the state is durable. Whatever is raised leaves a run that can be resumed."""
+    save(state)
+    while state.status == "running":
+        try:
+            outcome = act(state)
+        except Failure as failure:
+            outcome = failed(problems_of(failure.findings))
+        state = advance(state, outcome)
+        save(state)
+    return state
+
 
 KEPT = "artifacts"
 
@@ -125,7 +151,7 @@ class Session:
 
     def publish(self, rollout: Rollout, *, last: bool) -> None:
         """After a push has failed, only the last is tried: each can cost seconds."""
-        text = metrics.write(
+        text = status.write_metrics(
             self.store.folder / "metrics/rollout.prom", status.summary(rollout, running=not last)
         )
         if last or not any(each.field == "telemetry" for each in self.warnings):
@@ -153,3 +179,12 @@ def hold(settings: Settings) -> Iterator[Session]:
             finally:
                 if store.rollout and store.rollout is not before:
                     session.publish(store.rollout, last=True)
+
+
+def standing(settings: Settings, *, local: bool = False) -> Summary:
+    with reach(settings) as site:
+        store = Store(settings.state, [] if local else site.replicas())
+        running = store.in_use()  # first: a run that ends in between then shows as ended, not as killed
+        if not (found := store.read()):
+            return {"rollout": None, "phase": "none", "oim": None, "compute": None}
+        return status.summary(found.rollout, running=running)

@@ -2,30 +2,30 @@
 # The command line's `output` is in generate.py.
 
 # builder
-build-file: builder.buildfile:BuildFile
-inspection: builder.inspection:Result
-lock: builder.lock:Lock
+build-file: builder.sources.buildfile:BuildFile
+inspection: builder.image.inspection:Result
+lock: builder.sources.lock:Lock
 pool-index: builder.transfer:Index
-stage-receipt: builder.cache:Receipt
+stage-receipt: builder.store.cache:Receipt
 
 # evidence
-approval: evidence.approval:Approval
-attempts: evidence.attempts:Log
-components: evidence.components:Components
-licences: evidence.licences:Entitlement
+approval: evidence.statements.approval:Approval
+attempts: evidence.statements.attempts:Log
+components: evidence.statements.components:Components
+licences: evidence.statements.components:Entitlement
 policy: builder.contents.policy:Policy
-record: evidence.record:Record
-trust: evidence.trust:TrustFile
-vulnerabilities: evidence.vulnerabilities:Scan
+record: evidence.statements.record:Record
+trust: evidence.signing.trust:TrustFile
+vulnerabilities: evidence.statements.vulnerabilities:Scan
 
 # inventory and seed
 seed-identity: seed.nodes:Identity
 site: inventory.site:Site
 
 # configure
-image-listing: configure.operations.exporting:Listing
-node-claim: configure.observed:Claim
-snapshot-keys: configure.operations.snapshot_files:Keys
+image-listing: configure.images.exporting:Listing
+node-claim: configure.guests.observed:Claim
+snapshot-keys: configure.cluster.snapshots:Keys
 
 # profiles
 group: profiles.model:Group
@@ -34,13 +34,13 @@ platform: profiles.platforms:Platform
 profile: profiles.model:Profile
 
 # qualify
-lab-ledger: qualify.labs:Ledger
-lab-plan: qualify.plan:Plan
+lab-ledger: qualify.lab.labs:Ledger
+lab-plan: qualify.lab.plan:Plan
 proxmox-lab: qualify.proxmox.backend:Remembered
 proxmox-server: qualify.proxmox.server:Server
-replay-differences: qualify.replay:Differences
+replay-differences: qualify.recording.replay:Differences
 
 # rollout
-rollout-settings: rollout.settings:Settings
-rollout-topology: rollout.topology:TopologyFile
-update-manifest: rollout.manifest:Manifest
+rollout-settings: rollout.planning.settings:Settings
+rollout-topology: rollout.planning.topology:TopologyFile
+update-manifest: rollout.update.manifest:Manifest

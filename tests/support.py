@@ -10,8 +10,10 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 from omnia_guest.core import files, logs
-from omnia_guest.evidence import bundle, keys, layout, provenance, publish, record
-from omnia_guest.evidence.trust import Trust
+from omnia_guest.evidence import layout, publish
+from omnia_guest.evidence.signing import bundle, keys
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.evidence.statements import provenance, record
 from omnia_guest.profiles import catalog
 
 BUILD_ID = "b" * 64

@@ -4,10 +4,12 @@ import runpy
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import elements, provenance
-from omnia_guest.configure import remote
-from omnia_guest.evidence import profile_versions
-from omnia_guest.qualify import provider, session
+from omnia_guest.builder import provenance
+from omnia_guest.builder.rootfs import elements
+from omnia_guest.configure.ssh import remote
+from omnia_guest.evidence.release import profile_versions
+from omnia_guest.qualify.lab import provider
+from omnia_guest.qualify.runner import session
 from omnia_guest.rollout.drivers import ansible
 
 ROOT = Path(__file__).resolve().parents[1]

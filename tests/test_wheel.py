@@ -4,6 +4,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
@@ -70,6 +71,15 @@ def test_the_wheel_has_every_file_with_its_mode(wheel, wanted):
     assert held == wanted
     assert held["omnia_guest/elements/omnia-boot/install.d/50-make-bootable"]
     assert "omnia_guest/profiles/platforms/proxmox.yml" in held
+
+
+def test_moved_names_are_served_from_the_wheel(wheel, tmp_path):
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    script = "from omnia_guest.evidence import keys; print(keys.__file__)"
+    # With -S, the checkout's editable install is not seen.
+    env = {"PYTHONPATH": f"{tmp_path}:{sysconfig.get_path('purelib')}"}
+    found = subprocess.check_output([sys.executable, "-SPc", script], env=env, text=True, timeout=300)
+    assert found.strip() == str(tmp_path / "omnia_guest/evidence/signing/keys.py")
 
 
 @pytest.mark.slow

@@ -7,8 +7,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from omnia_guest.builder import conda, debian, host, inputs, tree
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder import debian, inputs
+from omnia_guest.builder.image import host
+from omnia_guest.builder.sources import conda
+from omnia_guest.builder.sources.settings import BuildSettings
+from omnia_guest.builder.store import tree
 from omnia_guest.cli.common import progress
 from omnia_guest.core import events, files, paths
 from omnia_guest.core.findings import Failure

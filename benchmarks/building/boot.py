@@ -8,7 +8,8 @@ from pathlib import Path
 
 from omnia_guest.core import files, process, wait
 from omnia_guest.core.findings import Stage
-from omnia_guest.qualify import accelerator, hardware
+from omnia_guest.qualify.lab import accelerator
+from omnia_guest.qualify.scenarios import hardware
 from omnia_guest.seed import nocloud
 
 from .setting import Figures

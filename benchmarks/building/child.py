@@ -12,8 +12,9 @@ from omnia_guest.core import events
 
 
 def stages(what: str, lock: str, elements_folder: str) -> int:
-    from omnia_guest.builder import candidate, elements
-    from omnia_guest.builder.formats import Formats
+    from omnia_guest.builder import candidate
+    from omnia_guest.builder.pipeline import Formats
+    from omnia_guest.builder.rootfs import elements
     from omnia_guest.core import files
 
     elements.BUNDLED = Path(elements_folder)

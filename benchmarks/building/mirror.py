@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
-from omnia_guest.builder import debian, download, pool
-from omnia_guest.builder.lock import Lock
+from omnia_guest.builder import debian
+from omnia_guest.builder.sources import download
+from omnia_guest.builder.sources.lock import Lock
+from omnia_guest.builder.store import pool
 from omnia_guest.core import events, files
 from omnia_guest.core.findings import Failure
 

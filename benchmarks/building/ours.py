@@ -6,7 +6,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from omnia_guest.builder import elements
+from omnia_guest.builder.rootfs import elements
 from omnia_guest.core import paths
 
 from .setting import Figures, Setting

@@ -5,8 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from omnia_guest.builder import debian, disk, elements
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder import debian
+from omnia_guest.builder.image import disk
+from omnia_guest.builder.rootfs import elements
+from omnia_guest.builder.sources.settings import BuildSettings
 from omnia_guest.core import files, process
 
 from . import ours

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core import events
-from ...evidence import contents as statements
+from ...evidence import attest as statements
 from ...evidence import layout
-from ...evidence.components import Components
-from ...evidence.keys import Signer
-from ...evidence.licences import Entitlement
-from ...evidence.vulnerabilities import Scan
-from .. import tree
-from ..lock import CondaPackage
+from ...evidence.signing.keys import Signer
+from ...evidence.statements.components import Components, Entitlement
+from ...evidence.statements.vulnerabilities import Scan
 from ..pipeline import Pipeline
-from . import pinned, policy, review, sbom
-from .review import load_rules as load_rules
+from ..sources.lock import CondaPackage
+from ..store import tree
+from . import pinned, policy, sbom, scanning
+from .scanning import load_rules as load_rules
 from .syft import Syft
 
 _ENTITLEMENT = "licences.json"
@@ -33,7 +32,7 @@ def tools() -> list[CondaPackage]:
     return [pinned.pins().syft, pinned.pins().osv_scanner]
 
 
-def gather(pipeline: Pipeline, rules: review.Rules) -> Gathered:
+def gather(pipeline: Pipeline, rules: scanning.Rules) -> Gathered:
     licences = rules.policy.licences
 
     def make(out: Path) -> None:
@@ -48,14 +47,14 @@ def gather(pipeline: Pipeline, rules: review.Rules) -> Gathered:
     folder = pipeline.stages.get("contents", key, make).path
     listed = Components.model_validate_json((folder / layout.COMPONENTS).read_bytes()).components
     entitlement = Entitlement.model_validate_json((folder / _ENTITLEMENT).read_bytes())
-    return Gathered(folder, entitlement, review.scan(listed, pipeline.settings, rules, pipeline.stages))
+    return Gathered(folder, entitlement, scanning.scan(listed, pipeline.settings, rules, pipeline.stages))
 
 
 def write(gathered: Gathered, folder: Path, signer: Signer, version: str) -> None:
     """Call it once the inspection is in the folder, and before the provenance is signed."""
     for name in sbom.FILES:
         shutil.copyfile(gathered.folder / name, folder / name)
-    statements.sign(folder, version, gathered.entitlement, gathered.scan, signer)
+    statements.sign_contents(folder, version, gathered.entitlement, gathered.scan, signer)
 
 
 def versions(gathered: Gathered) -> dict[str, str]:

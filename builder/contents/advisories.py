@@ -14,8 +14,8 @@ from ...core import events, files, paths
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import Url
 from ...core.text import MIB
-from ...evidence.vulnerabilities import AHEAD, FLOORS, Database, paces
-from .. import download
+from ...evidence.statements.vulnerabilities import AHEAD, FLOORS, Database, paces
+from ..sources import download
 
 # An archive holds every release of its ecosystem; we count the advisories of the one that we ship.
 ARCHIVES = {ecosystem.partition(":")[0]: ecosystem for ecosystem in FLOORS}

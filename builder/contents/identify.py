@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from ...evidence.components import DISK, NO_LICENCE, Component, Lookup
-from .. import binaries
-from ..lock import CondaPackage, Lock
-from . import copyright, dpkg
+from ...evidence.statements.components import DISK, NO_LICENCE, Component, Lookup
+from ..debian import copyright, dpkg
+from ..sources import bundled
+from ..sources.lock import CondaPackage, Lock
 from .syft import Image, Json
 
 DEBIAN = "Debian:13"
@@ -62,7 +62,7 @@ class Place:
     def _module(self, artifact: Json) -> Component | None:
         name, version, licence = artifact["name"], artifact["version"], _stated(artifact)
         program = PurePosixPath(artifact["locations"][0]["path"])
-        locked = self.ours and program.name in (*binaries.PROGRAMS, "coredns")
+        locked = self.ours and program.name in (*bundled.PROGRAMS, "coredns")
         package = self._conda_package(program.name) if locked else None
         # Our images hold nothing but the locked programs and Debian's.
         from_debian = self.ours and not locked and (self.name != DISK or dpkg.owns(self.root, program))
@@ -100,7 +100,7 @@ class Place:
         )
 
     def _conda_package(self, program: str) -> CondaPackage | None:
-        if program != "coredns" and {program, binaries.ARCHIVE} & {each.name for each in self.lock.programs}:
+        if program != "coredns" and {program, bundled.ARCHIVE} & {each.name for each in self.lock.programs}:
             return None
         name = _PACKAGE_OF.get(program, "kubernetes-server")
         return next((each for each in self.lock.conda if each.name == name), None)

@@ -9,8 +9,8 @@ from typing import Any
 from ...core import files, process
 from ...core.documents import Model
 from ...core.findings import Failure, Finding, Stage
-from ...evidence.components import Component, Lookup
-from ...evidence.vulnerabilities import Database, Severity, Vulnerability
+from ...evidence.statements.components import Component, Lookup
+from ...evidence.statements.vulnerabilities import Database, Severity, Vulnerability
 from . import advisories, pinned
 
 CODE = ("osv.py",)

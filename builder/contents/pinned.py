@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ...core import documents
 from ...core.documents import Model
-from .. import conda
-from ..code import reached_from
-from ..lock import CondaPackage
+from ..sources import conda
+from ..sources.lock import CondaPackage
+from ..store.code import reached_from
 
 
 class Pins(Model):

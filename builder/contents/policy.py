@@ -10,10 +10,9 @@ from license_expression import ExpressionError, LicenseSymbol, LicenseWithExcept
 from ...core import documents
 from ...core.documents import Model
 from ...core.findings import raise_on_errors
-from ...evidence.components import NO_LICENCE, Component, plain_purl
-from ...evidence.licences import Entitlement, LicencePolicy
-from ...evidence.vulnerabilities import Threshold
-from .copyright import is_spdx
+from ...evidence.statements.components import NO_LICENCE, Component, Entitlement, LicencePolicy, plain_purl
+from ...evidence.statements.vulnerabilities import Threshold
+from ..debian.copyright import is_spdx
 
 _SYNTAX = Licensing()
 

@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from ...core import documents, events
 from ...core.findings import Finding, raise_on_errors
 from ...core.text import MIB
-from ...evidence.components import plain_purl
-from ...evidence.vulnerabilities import FLOORS, Vulnerability, Waiver
+from ...evidence.statements.components import plain_purl
+from ...evidence.statements.vulnerabilities import FLOORS, Vulnerability, Waiver
 
 # OpenVEX has no field for it, and its schema allows none of our own.
 _EXPIRY = re.compile(r"\bexpires(?: on)?[:\s]+(\d{4}-\d\d-\d\d)(?:T[\d:.+-]+Z?)?\b[.;,]?", re.IGNORECASE)

@@ -16,27 +16,16 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from ...core import paths
-from ...core.findings import Finding, Owner, run_by
+from ...core.findings import Owner, run_by
 from . import streams
+from .result import Result as Result
+from .result import Table as Table
 
 Command = TypeVar("Command", bound=Callable[..., "Result"])
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 # Parameters whose bad path is refused by whoever verifies it, with the exit code of an artifact.
 _ARTIFACTS = {"release", "candidate", "disk", "supplement", "a", "b"}
 _JSON = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    data: dict[str, Any] = dataclasses.field(default_factory=dict)  # further keys of the JSON object
-    findings: Sequence[Finding] = ()
-    show: Sequence["str | Table"] = ()  # what a person sees instead; never read as markup
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
 
 
 def new_app(help: str, *examples: str) -> typer.Typer:

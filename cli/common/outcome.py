@@ -11,7 +11,7 @@ from ...core import events, logs
 from ...core.findings import Failure, Finding, Stage, exit_code
 from ...core.secrets import redact, redact_all
 from . import progress, render, streams
-from .app import Result
+from .result import Result
 
 INTERRUPTED = 130
 _EXTRA_OF = {"rollout": "rollout", "builder": "release", "qualify": "release"}

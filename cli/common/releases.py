@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ...evidence import grade
-from ...evidence.record import Record
-from ...evidence.verify import Verified
-from .app import Result, Table
+from ...evidence.release import grade
+from ...evidence.release.verify import Verified
+from ...evidence.statements.record import Record
+from .result import Result, Table
 
 
 def describe(release: Verified) -> Result:

@@ -10,7 +10,7 @@ import typer
 from ...core.findings import Finding, Severity
 from ...core.secrets import redact
 from ...core.text import printable
-from .app import Table
+from .result import Table
 
 MOST_FINDINGS = 200
 

@@ -38,7 +38,7 @@ def kubeconfig(
     force: Annotated[bool, typer.Option("--force", help="Replace a file of another origin.")] = False,
 ) -> Result:
     """Write an administrator's kubeconfig for the VIP. It is a secret, and is never printed."""
-    from ...configure.kubeconfig import issue
+    from ...configure.maintenance.kubeconfig import issue
 
     _, result = on_guests(
         site,
@@ -58,8 +58,8 @@ def support_bundle(
     ] = None,
 ) -> Result:
     """Collect the status and each node's logs in one archive, with no key, token or kubeconfig."""
-    from ...configure.bundle import collect
-    from ...configure.run import Options
+    from ...configure.guests.run import Options
+    from ...configure.maintenance.support_bundle import collect
 
     path = out or Path(f"omnia-guest-support-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz")
     _, result = on_guests(site, "support-bundle", lambda run: collect(run, path), Options(settle=0))

@@ -9,7 +9,7 @@ from ..common.app import Result, Table, command, new_app
 from .options import SiteOptions
 
 if TYPE_CHECKING:
-    from ...configure.run import Options, Run
+    from ...configure.guests.run import Options, Run
     from ...configure.workflow import Work
     from ...core.findings import Finding
 
@@ -28,7 +28,7 @@ def on_guests(
 ) -> tuple["Run", Result]:
     """Open the site and do `work` on its guests. The result holds the report, whether or not it failed."""
     from ...configure import workflow
-    from ...configure.run import Options, Run
+    from ...configure.guests.run import Options, Run
 
     opened = site.open(changes_guests=changes_guests)
     run = Run(opened.site, opened.admitted, options or Options())
@@ -102,7 +102,7 @@ def configure(
 ) -> Result:
     """Make the nodes the Service Kubernetes control plane. Safe to run again: it resumes."""
     from ...configure import workflow
-    from ...configure.run import Options
+    from ...configure.guests.run import Options
 
     options = Options(dry_run=dry_run, replace=replace or (), settle=settle, wait=wait)
     run, result = on_guests(site, "configure", workflow.configure, options, changes_guests=True)
@@ -115,7 +115,7 @@ def configure(
 def status(site: SiteOptions, settle: Settle = 5, wait: Wait = None) -> Result:
     """Show each node's reachability, profile, configuration and application. Changes nothing."""
     from ...configure import workflow
-    from ...configure.run import Options
+    from ...configure.guests.run import Options
 
     run, result = on_guests(site, "status", workflow.status, Options(settle=settle, wait=wait))
     return _with_states(run, result, f"Ready at https://{run.vip}:6443.")

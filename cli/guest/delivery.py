@@ -98,14 +98,14 @@ def handoff(
     storage: Annotated[str, typer.Option(metavar="NAME", help="For the disks on Proxmox VE.")] = "local-lvm",
 ) -> Result:
     """Write the one page that the virtualization owner needs, with the commands for them to run."""
-    from ...configure.handoff import commands, page
+    from ...configure.delivery import handoff_page
     from ...core import files
 
     opened = site.open_for_delivery()
-    group, host = opened.admitted.group, commands.Host(bridge, image_dir, storage)
+    group, host = opened.admitted.group, handoff_page.Host(bridge, image_dir, storage)
     sizes = group.minimum if size == "minimum" else group.recommended
     release = opened.admitted.releases[0]
-    made = page.handoff(opened.site, release, group, sizes, host, platform or ())
+    made = handoff_page.handoff(opened.site, release, group, sizes, host, platform or ())
     if not out:
         files.make_private_folder(opened.site.state)
     path = out or opened.site.state / "handoff.md"

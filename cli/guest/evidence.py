@@ -30,9 +30,9 @@ def verify(
 ) -> Result:
     """Check a release's signatures and files, offline."""
     from ...core import events
-    from ...evidence import supplement as supplements
-    from ...evidence.trust import load_trust
-    from ...evidence.verify import verify_disk, verify_release
+    from ...evidence.release import supplement as supplements
+    from ...evidence.release.verify import verify_disk, verify_release
+    from ...evidence.signing.trust import load_trust
     from ..common.releases import describe, summarise
 
     trusted = load_trust(key=key, trust=trust)
@@ -61,9 +61,9 @@ def groups(
     """List the functional groups that a release qualifies, and why."""
     from dataclasses import asdict
 
-    from ...evidence.trust import load_trust
-    from ...evidence.verified import Standing
-    from ...evidence.verify import verify_release
+    from ...evidence.release.verified import Standing
+    from ...evidence.release.verify import verify_release
+    from ...evidence.signing.trust import load_trust
     from ...profiles import catalog
 
     rule = (

@@ -51,8 +51,8 @@ def check_vm(
     profile: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_PROFILE_HELP)] = None,
 ) -> Result:
     """Judge VM definitions against the profile, offline, and name the settings to change."""
-    from ...configure.vmdefs.definition import SHOWN_FACTS
-    from ...configure.vmdefs.judge import check_files
+    from ...configure.delivery.vmdefs.definition import SHOWN_FACTS
+    from ...configure.delivery.vmdefs.judge import check_files
     from ...core.findings import errors
     from ...profiles import catalog
     from ...profiles.describe import words

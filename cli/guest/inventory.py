@@ -27,7 +27,7 @@ class _Flags(InventoryFlags):
 def inventory(flags: _Flags) -> Result:
     """List the nodes and the cluster in Omnia's files or site.yml. Connects to nothing."""
     from ...inventory.load import take_inventory
-    from ...inventory.roles import CONTROL_PLANE
+    from ...inventory.rows import CONTROL_PLANE
 
     found = take_inventory(flags.read())
     data = {

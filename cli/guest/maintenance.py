@@ -33,7 +33,7 @@ def check(
     days: Annotated[int, typer.Option(min=0, max=36500, help="Fail if one ends within this many days.")] = 30,
 ) -> Result:
     """Show when each certificate ends. Changes nothing, and works with the API down."""
-    from ...configure.operations import certificates
+    from ...configure.maintenance import certificates
 
     return _with_ends(on_guests(site, "certs-check", partial(certificates.check, within=timedelta(days)))[1])
 
@@ -41,8 +41,8 @@ def check(
 @command(certs, "renew", "omnia-guest certs renew")
 def renew(site: SiteOptions, dry_run: DryRun = False) -> Result:
     """Renew all but the CAs for a year, restarting one node at a time while the others answer."""
-    from ...configure.operations import certificates
-    from ...configure.run import Options
+    from ...configure.guests.run import Options
+    from ...configure.maintenance import certificates
 
     options = Options(dry_run=dry_run)
     return _with_ends(on_guests(site, "certs-renew", certificates.renew, options, changes_guests=True)[1])
@@ -63,11 +63,11 @@ def snapshot(
     out: Annotated[Path | None, typer.Option(help="A new file. Left out: one in the state folder.")] = None,
 ) -> Result:
     """Save a verified snapshot, and the cluster's keys beside it. Both are secrets."""
-    from ...configure.operations import backup
+    from ...configure.maintenance.etcd import require_free, take_snapshot
 
     if out:
-        backup.require_free(out)
-    _, result = on_guests(site, "etcd-snapshot", partial(backup.take, out=out and out.absolute()))
+        require_free(out)
+    _, result = on_guests(site, "etcd-snapshot", partial(take_snapshot, out=out and out.absolute()))
     if not (saved := result.data.get("snapshot")):
         return result
     show = [
@@ -95,8 +95,8 @@ def restore(
     dry_run: DryRun = False,
 ) -> Result:
     """Bring a cluster that lost its quorum back to a snapshot. What was written since is gone."""
-    from ...configure.operations import restore as restoring
-    from ...configure.run import Options
+    from ...configure.guests.run import Options
+    from ...configure.maintenance import etcd as restoring
 
     work = partial(restoring.restore, request=restoring.Request(snapshot, keys, lost or (), overwrite))
     _, result = on_guests(site, "etcd-restore", work, Options(dry_run=dry_run), changes_guests=True)

@@ -9,7 +9,7 @@ import typer
 from .flags import SiteFlags
 
 if TYPE_CHECKING:
-    from ...configure.release_gate import Admitted
+    from ...configure.guests.release_gate import Admitted
     from ...core.findings import Finding
     from ...inventory.rows import Row
     from ...inventory.site import ReleaseSettings, Site
@@ -65,12 +65,12 @@ class SiteOptions(SiteFlags):
         return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
 
     def _group(self) -> str:
-        from ...configure.boundary import check_group, require_configurable
+        from ...configure.checks.boundary import check_group, require_configurable
 
         role = check_group(self.group, lambda role: self._admit(self.read().release_settings(), role, True))
         return require_configurable(role)
 
     def _admit(self, site: "ReleaseSettings", group: str, any_grade: bool, disks: bool = False) -> "Admitted":
-        from ...configure.release_gate import admit
+        from ...configure.guests.release_gate import admit
 
         return admit(site, group=group, candidate=self.candidate, allow_development=any_grade, disks=disks)

@@ -26,7 +26,7 @@ def join_command(
     ttl: Annotated[str, typer.Option(help="How long its token works, from 1m to 30d.")] = "2h",
 ) -> Result:
     """Write the file with which Omnia's workers join, with a new token."""
-    from ...configure.operations import joining
+    from ...configure.maintenance import joining
 
     work = partial(joining.write_command, out=out.absolute(), ttl=joining.lifetime(ttl))
     _, result = on_guests(site, "join-command", work, changes_guests=True)
@@ -39,7 +39,7 @@ def join_command(
 @command(images, "export", "omnia-guest images export --out worker-images")
 def export(site: SiteOptions, out: Annotated[Path, typer.Option(help="A new folder.")]) -> Result:
     """Copy the images from the nodes, as one OCI archive each. Changes no node."""
-    from ...configure.operations import exporting
+    from ...configure.images import exporting
     from ...core import paths
 
     exporting.require_empty(out)
@@ -59,7 +59,7 @@ def push(
     ] = None,
 ) -> Result:
     """Put the images in the site's registry. Needs skopeo."""
-    from ...configure.operations import pushing
+    from ...configure.images import pushing
 
     work = partial(
         pushing.push, source=source and source.absolute(), auth_file=authfile and authfile.absolute()

@@ -11,7 +11,7 @@ from ..common.trust import PublicKeyOption, TrustOption
 from .build import Advisories, PolicyOption, Waivers
 
 if TYPE_CHECKING:
-    from ...evidence.vulnerabilities import Database
+    from ...evidence.statements.vulnerabilities import Database
 
 app = new_app("")
 advisories = new_app(
@@ -84,10 +84,10 @@ def scan(
     security_mirror: Annotated[str | None, typer.Option(metavar="URL", help="Its security archive.")] = None,
 ) -> Result:
     """Scan a candidate again, with newer advisories or waivers. Nothing is rebuilt."""
-    from ...builder.contents import review
-    from ...builder.settings import BuildSettings
-    from ...evidence import keys
-    from ...evidence.trust import trust_of_signer
+    from ...builder.contents import scanning
+    from ...builder.sources.settings import BuildSettings
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import trust_of_signer
     from ..common.releases import describe
 
     settings = BuildSettings(
@@ -100,7 +100,7 @@ def scan(
     )
     signer = keys.load_signer(key)
     trusted = trust_of_signer(signer, trust)
-    return describe(review.scan_again(candidate, settings, signer, trusted))
+    return describe(scanning.scan_again(candidate, settings, signer, trusted))
 
 
 @command(advisories, "show", "omnia-release advisories show candidate --key release.pub")
@@ -115,9 +115,9 @@ def show(
     """
     from datetime import UTC, datetime
 
-    from ...evidence import grade
-    from ...evidence.trust import load_trust
-    from ...evidence.verify import verify_candidate
+    from ...evidence.release import grade
+    from ...evidence.release.verify import verify_candidate
+    from ...evidence.signing.trust import load_trust
     from ..common.releases import scanned
 
     verified = verify_candidate(release, load_trust(key=key, trust=trust), disks=False)
@@ -146,7 +146,7 @@ def _stored(folder: Path, databases: "Sequence[Database]") -> Result:
     from datetime import UTC, datetime
 
     from ...core.findings import Finding, Severity, Stage
-    from ...evidence.vulnerabilities import database_needs
+    from ...evidence.statements.vulnerabilities import database_needs
 
     needs = database_needs(list(databases), datetime.now(UTC))
     fix = "Fetch or import the whole of OSV's current Debian and Go archives."

@@ -11,7 +11,7 @@ from ..common.trust import PublicKeyOption, TrustOption
 from .lab_options import Accelerator
 
 if TYPE_CHECKING:
-    from ...builder.settings import BuildSettings
+    from ...builder.sources.settings import BuildSettings
 
 app = new_app("")
 Advisories = Annotated[
@@ -43,7 +43,7 @@ class SourceOptions:
     ] = None
 
     def settings(self) -> "BuildSettings":
-        from ...builder.settings import BuildSettings
+        from ...builder.sources.settings import BuildSettings
 
         return BuildSettings(
             config=self.config,
@@ -83,7 +83,7 @@ class BuildOptions(RebuildOptions):
     policy: PolicyOption = None
 
     def for_version(self, version: str) -> "BuildSettings":
-        from ...builder.upkeep import parse_size
+        from ...builder.store.pruning import parse_size
 
         return replace(
             self.settings(),
@@ -115,8 +115,9 @@ def build(
 ) -> Result:
     """Build a candidate: disks, seed and signed provenance."""
     from ...builder import candidate
-    from ...evidence import keys, layout
-    from ...qualify.accelerator import in_order
+    from ...evidence import layout
+    from ...evidence.signing import keys
+    from ...qualify.lab.accelerator import in_order
 
     signer = keys.load_signer(key) if key else keys.development_signer(Path(".keys/release.key"))
     settings = replace(options.for_version(version), accelerators=in_order(accelerator))
@@ -137,7 +138,7 @@ def reproduce(
 ) -> Result:
     """Rebuild a release from its lock with an empty stage cache, and compare the bytes."""
     from ...builder import reproduce
-    from ...evidence.trust import load_trust
+    from ...evidence.signing.trust import load_trust
 
     outcome = reproduce.reproduce(release, load_trust(key=key, trust=trust), options.settings(), out)
     same = all(each.same for each in outcome.files)

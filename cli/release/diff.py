@@ -17,8 +17,8 @@ def diff(a: Folder, b: Folder, key: PublicKeyOption = None, trust: TrustOption =
     """Compare two releases: packages, vulnerabilities, profile, size and verdicts."""
     from ...core.findings import Finding, Severity, Stage
     from ...evidence import diff
-    from ...evidence.trust import load_trust
-    from ...evidence.verify import verify_candidate
+    from ...evidence.release.verify import verify_candidate
+    from ...evidence.signing.trust import load_trust
 
     warnings = []
     if key or trust:

@@ -40,16 +40,16 @@ def up(
 ) -> Result:
     """Start a cluster, and leave it running until `lab down`, for at most a day."""
     from ...core import logs
-    from ...qualify import stay
+    from ...qualify import explore
 
-    request = stay.Request(
+    request = explore.Request(
         candidate=release.absolute(),
         name=name,
         nodes=nodes,
         configure=configure,
         settings=settings_of(connect, accelerator),
     )
-    guests = stay.up(request, trust_of(key, trust), logs.folder().absolute())
+    guests = explore.up(request, trust_of(key, trust), logs.folder().absolute())
     listed = [{"hostname": each.hostname, "address": str(each.address)} for each in guests]
     table = Table(["node", "address"], [list(each.values()) for each in listed])
     return Result({"lab": name, "nodes": listed}, show=[table, f"Next: omnia-release lab ssh {name}"])
@@ -64,9 +64,9 @@ def ssh(
     """Log in to a guest."""
     from ...core import process
     from ...core.findings import Finding, Stage
-    from ...qualify import visit
+    from ...qualify import explore
 
-    argv = visit.spot(visit.find(name), node).ssh([run] if run else [])
+    argv = explore.spot(explore.find(name), node).ssh([run] if run else [])
     if not run:
         os.execvp(argv[0], argv)  # the session needs this terminal
     ran = process.run(argv, stage=Stage.REACHABILITY, timeout=3600, check=False)
@@ -79,17 +79,17 @@ def ssh(
 @command(lab, "console", "omnia-release lab console --node kcp1")
 def console(name: LabName = None, node: NodeName = None) -> Result:
     """Show what a guest's serial console has printed. Guests have no password, so it takes no input."""
-    from ...qualify import visit
+    from ...qualify import explore
 
-    text = visit.spot(visit.find(name), node).console()
+    text = explore.spot(explore.find(name), node).console()
     return Result({"console": text}, show=[text])
 
 
 @command(lab, "down", "omnia-release lab down")
 def down(name: LabName = None) -> Result:
     """Remove what a lab made, and nothing else, also after its owner was killed."""
-    from ...qualify import visit
+    from ...qualify import explore
 
-    found = visit.find(name)
-    visit.down(found)
+    found = explore.find(name)
+    explore.down(found)
     return Result({"lab": found.name}, show=[f"Removed the lab {found.name}."])

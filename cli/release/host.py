@@ -20,7 +20,7 @@ def doctor(
     """Name what this host lacks, and show its accelerator, free memory and free disk."""
     from ...core.findings import Failure
     from ...qualify import doctor
-    from ...qualify.accelerator import choose
+    from ...qualify.lab.accelerator import choose
 
     host = doctor.gather(dist)
     chosen, findings = None, doctor.judge(host)

@@ -8,11 +8,10 @@ import typer
 
 from ..common.app import Result, Table, command, new_app
 from ..common.trust import TrustOption
-from .lab_options import Accelerator, AnyKey, Connect, is_private, settings_of, trust_of
-from .proxmox import ProviderOptions
+from .lab_options import Accelerator, AnyKey, Connect, ProviderOptions, is_private, settings_of, trust_of
 
 if TYPE_CHECKING:
-    from ...evidence.record import Scenario
+    from ...evidence.statements.record import Scenario
 
 app = new_app("")
 Workers = Annotated[
@@ -43,10 +42,11 @@ def qualify(
 ) -> Result:
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
-    from ...evidence import keys
-    from ...evidence.trust import trust_of_signer
-    from ...qualify import records, run
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import trust_of_signer
+    from ...qualify import run
     from ...qualify.proxmox import run as on_proxmox
+    from ...qualify.recording import records
 
     signer = keys.load_signer(key)
     trusted = trust_of_signer(signer, trust)
@@ -101,8 +101,9 @@ def replay(
     """Run a release's recorded scenarios again, write a signed supplement, and show the differences."""
 
     from ...core import logs, paths
-    from ...evidence import keys
-    from ...qualify import replay, run
+    from ...evidence.signing import keys
+    from ...qualify import run
+    from ...qualify.recording import replay
 
     trusted, private = trust_of(key, trust), sign_key or (key if key and is_private(key) else None)
     own = paths.state_dir() / "keys" / "replay.key"

@@ -1,12 +1,13 @@
-"""The options that the lab's commands share."""
+"""The options that the lab's commands share, and those that send `qualify` to a Proxmox server."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 if TYPE_CHECKING:
-    from ...evidence.trust import Trust
+    from ...evidence.signing.trust import Trust
 
 Connect = Annotated[
     str | None, typer.Option(metavar="URI", help="Use this host's libvirt daemon, such as qemu:///system.")
@@ -24,8 +25,8 @@ def settings_of(connect: str | None, accelerator: str = "auto") -> dict[str, str
 
 
 def trust_of(key: Path | None, trust: Path | None) -> "Trust":
-    from ...evidence import keys
-    from ...evidence.trust import Trust, load_trust
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import Trust, load_trust
 
     if key and is_private(key):
         return load_trust(key=None, trust=trust) if trust else Trust.of_key(keys.load_signer(key).public)
@@ -36,3 +37,36 @@ def is_private(key: Path) -> bool:
     from ...core.text import read_text
 
     return "PRIVATE KEY" in read_text(key)
+
+
+if TYPE_CHECKING:
+    from ...qualify.runner.session import Options
+
+
+@dataclass(frozen=True)
+class ProviderOptions:
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="libvirt, the default, or proxmox.")
+    ] = None
+    proxmox: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use the Proxmox server that this file describes."),
+    ] = None
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the Proxmox record here, as a supplement to a release."),
+    ] = None
+
+    def applied_to(self, options: "Options") -> "Options":
+        from ...core.findings import Failure, Finding, Stage
+
+        name = self.provider or ("proxmox" if self.proxmox else options.provider)
+        if name == "proxmox":
+            foreign = [f"--{key}" for key in options.settings]
+        else:
+            foreign = [flag for flag, value in (("--proxmox", self.proxmox), ("--out", self.out)) if value]
+        if foreign:
+            message = f"The provider {name} takes no {' and no '.join(foreign)}."
+            raise Failure(Finding(Stage.INPUT, message, "Leave that out.", field="provider"))
+        settings = {"file": str(self.proxmox.absolute())} if self.proxmox else options.settings
+        return replace(options, provider=name, settings=settings)

@@ -35,7 +35,7 @@ def keygen(
     The key is encrypted with the passphrase in OMNIA_GUEST_PASSPHRASE, or with one typed at the prompt.
     """
     from ...core.findings import Finding, Severity, Stage
-    from ...evidence import keys
+    from ...evidence.signing import keys
 
     keys.require_unused(path)
     passphrase = None if no_passphrase else keys.new_passphrase(path)
@@ -57,13 +57,14 @@ def approve(
     comment: Annotated[str, typer.Option(help="Signed with the approval.")] = "",
 ) -> Result:
     """Sign for a group: its file, its records, the disk and the profile."""
-    from ...evidence import approve, keys
-    from ...evidence.trust import load_trust
+    from ...evidence import attest
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import load_trust
     from ...profiles.catalog import FIRST_GROUP
     from ..common.releases import describe
 
     group, trusted = group or FIRST_GROUP, load_trust(key=None, trust=trust)
-    result = describe(approve.approve(candidate, group, role, keys.load_signer(key), trusted, comment))
+    result = describe(attest.approve(candidate, group, role, keys.load_signer(key), trusted, comment))
     show = [f"Approved {group} for the role {role}.", *result.show]
     return Result(result.data | {"role": role, "group": group}, result.findings, show)
 
@@ -86,8 +87,9 @@ def publish(
 ) -> Result:
     """Sign a qualified candidate as a release, and move dist/latest forward. Nothing is rebuilt."""
     from ...core import events
-    from ...evidence import keys, publish
-    from ...evidence.trust import trust_of_signer
+    from ...evidence import publish
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import trust_of_signer
     from ..common.releases import describe
 
     signer = keys.load_signer(key)
@@ -123,8 +125,8 @@ def run(
 
     from ...core import events, logs
     from ...core.events import duration
-    from ...evidence import keys
-    from ...evidence.trust import trust_of_signer
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import trust_of_signer
     from ...qualify import pipeline
     from ..common.releases import describe
 

@@ -34,7 +34,7 @@ def export(
 ) -> Result:
     """Write all that an offline build of a lock needs to one file."""
     from ...builder import contents, transfer
-    from ...builder import lock as locks
+    from ...builder.sources import lock as locks
     from ...core import events
 
     locked, settings = locks.load(lock), options.settings()
@@ -59,10 +59,10 @@ def take_in(archive: Annotated[Path, typer.Argument(help="What `pool export` wro
 @command(cache, "show", "omnia-release cache show")
 def show() -> Result:
     """Show where the cache is, and its size."""
-    from ...builder import upkeep
+    from ...builder.store import pruning
     from ...core import paths
 
-    items = upkeep.items()
+    items = pruning.items()
     sizes = {f"{kind}s": [i.size for i in items if i.kind == kind] for kind in ("stage", "download")}
     data = {kind: {"count": len(found), "bytes": sum(found)} for kind, found in sizes.items()}
     rows = [[kind, len(found), _megabytes(sum(found))] for kind, found in sizes.items()]
@@ -77,10 +77,10 @@ def prune(
     ] = None,
 ) -> Result:
     """Remove what was used longest ago, stages before downloads, until the cache fits."""
-    from ...builder import upkeep
+    from ...builder.store import pruning
 
-    size = upkeep.default_limit() if limit is None else upkeep.parse_size(limit, "--limit")
-    removed = upkeep.prune(size, wait=_PRUNE_WAIT_SECONDS)
-    freed, left = (sum(item.size for item in items) for items in (removed, upkeep.items()))
+    size = pruning.default_limit() if limit is None else pruning.parse_size(limit, "--limit")
+    removed = pruning.prune(size, wait=_PRUNE_WAIT_SECONDS)
+    freed, left = (sum(item.size for item in items) for items in (removed, pruning.items()))
     said = f"Removed {len(removed)} entries, {_megabytes(freed)}. {_megabytes(left)} are left."
     return Result({"removed": len(removed), "freed_bytes": freed, "bytes": left}, show=[said])

@@ -109,7 +109,7 @@ def rollback(
 
 def _nodes(ranges: list[str] | None) -> list[str]:
     from ...rollout.machines.common import refusal
-    from ...rollout.values import expand
+    from ...rollout.update.values import expand
 
     try:
         return [name for each in ranges or [] for name in expand(each)]

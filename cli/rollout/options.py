@@ -9,7 +9,7 @@ import typer
 from ..common.trust import PublicKeyOption, TrustOption
 
 if TYPE_CHECKING:
-    from ...rollout.settings import Settings
+    from ...rollout.planning.settings import Settings
 
 DEFAULT_SETTINGS = Path("rollout.yml")
 UpdateOption = Annotated[Path, typer.Option("--update", help="The signed update manifest.")]
@@ -36,7 +36,7 @@ class SettingsOptions:
     def load(self) -> "Settings":
         """The settings file, with the flags laid over it."""
         from ...core import documents
-        from ...rollout.settings import Settings
+        from ...rollout.planning.settings import Settings
 
         path = self.settings or (DEFAULT_SETTINGS if DEFAULT_SETTINGS.exists() else None)
         settings = documents.load(path, Settings) if path else Settings()

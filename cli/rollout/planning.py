@@ -9,9 +9,9 @@ from ..common.app import Result, Table, command, new_app
 from .options import SettingsOptions
 
 if TYPE_CHECKING:
-    from ...rollout.manifest import Manifest
-    from ...rollout.partitions import Partitions
-    from ...rollout.plan import Member, Units
+    from ...rollout.planning.partitions import Partitions
+    from ...rollout.planning.plan import Member, Units
+    from ...rollout.update.manifest import Manifest
 
 app = new_app("")
 
@@ -35,7 +35,7 @@ def plan(
 
     from ...core import events
     from ...rollout.preview import preview
-    from ...rollout.values import fold
+    from ...rollout.update.values import fold
 
     settings = options.load()
     with events.step("Ask Slurm and OpenCHAMI") if live else nullcontext():
@@ -74,8 +74,9 @@ def sign(
     """Check a manifest, pin each artifact by its digest, and sign the whole."""
     from ...core import events
     from ...core.findings import Severity
-    from ...evidence.keys import load_signer
-    from ...rollout import plan, signing
+    from ...evidence.signing.keys import load_signer
+    from ...rollout.planning import plan
+    from ...rollout.update import signing
 
     signer = load_signer(key)  # in no step, whose display would hide a passphrase prompt
     with events.step("Read the artifacts and sign"):
@@ -93,8 +94,8 @@ def sign(
 def describe_units(
     units: "Units", manifest: "Manifest | None", partitions: "Partitions | None" = None
 ) -> tuple[dict[str, Any], list[str | Table]]:
-    from ...rollout.partitions import shares
-    from ...rollout.values import fold
+    from ...rollout.planning.partitions import shares
+    from ...rollout.update.values import fold
 
     listed, rows = [], []
     for name, members in units.items():

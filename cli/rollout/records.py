@@ -20,10 +20,10 @@ def status(
     ] = False,
 ) -> Result:
     """Show where the rollout stands. It changes nothing, and works while a run is under way."""
-    from ...rollout import standing
-    from ...rollout.metrics import text as metrics_text
+    from ...rollout import session
+    from ...rollout.state.status import metrics_text
 
-    summary = standing.look(options.load(), local=local)
+    summary = session.standing(options.load(), local=local)
     if metrics:
         return Result(summary | {"metrics": (text := metrics_text(summary))}, show=[text.rstrip()])
     return Result(summary, show=list(lines(summary)))

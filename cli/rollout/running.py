@@ -7,15 +7,16 @@ from ..common.app import Result
 from .records import lines
 
 if TYPE_CHECKING:
-    from ...rollout.journal import Part, Rollout
+    from ...rollout.planning.settings import Settings
     from ...rollout.session import Session
-    from ...rollout.settings import Settings
+    from ...rollout.state.journal import Part, Rollout
 
 
 def run(
     settings: "Settings", part: "Part", work: Callable[["Session"], "Rollout"], dry_run: bool = False
 ) -> Result:
-    from ...rollout import completion, session, status
+    from ...rollout import completion, session
+    from ...rollout.state import status
     from .planning import describe_units
 
     with session.hold(settings) as held:

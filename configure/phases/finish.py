@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from .. import kubeadm, tokens
-from ..guest import Guest, at_once
-from ..remote import File
-from ..render.kubeadm import CONFIG
-from ..run import Run
+from ..cluster import kubeadm, tokens
+from ..cluster.render.kubeadm import CONFIG
+from ..guests.guest import Guest, at_once
+from ..guests.run import Run
+from ..ssh.remote import File
 
 # Omnia's own playbooks wipe a first node that lacks this file.
 OMNIA_MARKER = "/etc/kubernetes/.cluster_initialized"

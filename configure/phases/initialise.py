@@ -5,15 +5,15 @@ import os
 from functools import partial
 
 from ...core.secrets import register
-from .. import kubeadm, tokens
-from ..guest import Guest
-from ..kube import Api
-from ..render import kubeadm as config
-from ..run import Run
+from ..cluster import kubeadm, tokens
+from ..cluster.dns import install_dns
+from ..cluster.kubeadm import install_keys
+from ..cluster.render import kubeadm as config
+from ..guests.guest import Guest
+from ..guests.kube import Api
+from ..guests.run import Run
 from .finish import mark_joined
-from .hold_vip import hold_vip
-from .join import install_keys
-from .serve_dns import install_dns
+from .networking import hold_vip
 
 
 async def initialise(run: Run, guest: Guest) -> None:

@@ -6,24 +6,17 @@ the API server starts first, and crashes until then.
 
 from functools import partial
 
-from ...core.findings import Failure, Finding, Stage
-from .. import kubeadm, tokens
-from ..crashloop import control_plane_pods
-from ..guest import Guest
-from ..observed import Claim
-from ..remote import File
-from ..render import kubeadm as config
-from ..run import Run
+from ...core import aliases
+from ..cluster import kubeadm, tokens
+from ..cluster.kubeadm import install_keys, shared_files
+from ..cluster.render import kubeadm as config
+from ..guests.crashloop import control_plane_pods
+from ..guests.guest import Guest
+from ..guests.run import Run
 from .finish import mark_joined
-from .remove_stale import remove_member
+from .replacement import remove_member
 
-_PKI = "/etc/kubernetes/pki"
-# Sent over SSH rather than through kubeadm's upload-certs, which would park them in the cluster.
-# ca.crt comes first, as it makes the node's claim count.
-SHARED = [
-    *(f"{_PKI}/{name}.{kind}" for name in ("ca", "front-proxy-ca", "etcd/ca") for kind in ("crt", "key")),
-    *(f"{_PKI}/sa.key", f"{_PKI}/sa.pub", config.ENCRYPTION),
-]
+aliases.serve(__name__)
 
 
 async def join(run: Run, pilot: Guest, guest: Guest) -> None:
@@ -53,26 +46,9 @@ async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
     await guest.remote.write(config.join_config(run, guest, token, pilot.kubernetes.authority or ""))
 
 
-async def shared_files(pilot: Guest) -> dict[str, str]:
-    shared = await pilot.remote.read(*SHARED)
-    if missing := [path for path, text in shared.items() if not text]:
-        message = f"Files that a joining node needs are missing: {', '.join(missing)}."
-        fix = "Copy them back from another control-plane node."
-        raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=pilot.hostname, field="keys"))
-    return {path: text or "" for path, text in shared.items()}
-
-
 async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
     await install_keys(run, guest, await shared_files(pilot), founder=False)
     await guest.look_again()
-
-
-async def install_keys(run: Run, guest: Guest, keys: dict[str, str], *, founder: bool) -> None:
-    """Tie a node that never started to a cluster. With no `keys`, kubeadm makes them afterwards."""
-    await kubeadm.clear_unused(guest)
-    await run.stake(guest, Claim(settings=run.settings(guest), founder=founder, stage="started"))
-    for path in SHARED if keys else ():
-        await guest.remote.write(File(path, keys[path], 0o644 if path.endswith(".crt") else 0o600))
 
 
 async def _join_etcd(run: Run, pilot: Guest, guest: Guest) -> None:

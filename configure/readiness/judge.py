@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from ...core.findings import Stage
-from ..kube import Answer, condition, is_ready
+from ..cluster.render import probe
+from ..guests.kube import Answer, condition, is_ready
+from ..guests.report import Check, judged
 from ..onguest.pods import COMPONENTS, SERVICES
-from ..render import probe
-from ..report import Check, judged
 from .observe import SERVICE, ApiView, NodeView, View
 
 MOST_RAFT_SPREAD = 100

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .. import kube
-from ..guest import Guest, at_once
-from ..kube import Answer, Api, EtcdMember, EtcdStatus, Object, Unanswered, is_ready, kubelet_version
+from ..cluster.render import probe
+from ..guests import kube
+from ..guests.guest import Guest, at_once
+from ..guests.kube import Answer, Api, EtcdMember, EtcdStatus, Object, Unanswered, is_ready, kubelet_version
 from ..onguest.pods import stopped
-from ..render import probe
 
 SERVICE = "service"  # the key of the fetch by the Service's name, beside those by pod name
 

@@ -4,11 +4,11 @@ from math import inf
 
 from ...core import events, wait
 from ...core.findings import Finding, Stage
-from ..crashloop import CrashWatch, control_plane_pods, last_words
-from ..guest import Guest, at_once
-from ..kube import Unanswered, kubelet_version
-from ..report import Check, judged
-from ..run import Run
+from ..guests.crashloop import CrashWatch, control_plane_pods, last_words
+from ..guests.guest import Guest, at_once
+from ..guests.kube import Unanswered, kubelet_version
+from ..guests.report import Check, judged
+from ..guests.run import Run
 from . import judge
 from .observe import View, observe, observe_traffic, observe_workers
 

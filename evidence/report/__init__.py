@@ -1,6 +1,7 @@
 """`report.html`: one offline page about a release. It has no script, and every value is escaped."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -12,10 +13,37 @@ from ...core.text import printable
 from ...profiles import platforms
 from ...profiles.catalog import FIRST_GROUP
 from .. import layout
-from ..record import Record
-from ..verified import Verified
-from ..vulnerabilities import SEVERITIES, Vulnerability, database_needs
-from . import criteria, timeline
+from ..release.verified import Verified
+from ..statements.record import Record
+from ..statements.vulnerabilities import SEVERITIES, Vulnerability, database_needs
+from . import criteria
+
+
+@dataclass(frozen=True)
+class Span:
+    name: str
+    start: datetime
+    seconds: float
+    parts: list[tuple[str, float]]  # names and seconds; they may have run side by side
+
+
+def spans(release: Verified) -> list[Span]:
+    build = release.provenance
+    steps = [(each["name"], each["seconds"]) for each in build.stages]
+    found = [
+        Span("Build and inspect", build.started, (build.finished - build.started).total_seconds(), steps)
+    ]
+    if release.scan and release.scan.time.replace(microsecond=0) > build.finished:
+        found.append(Span("Scan again", release.scan.time, 0, []))
+    for record in release.records:
+        if record.scenarios:
+            scenarios = [(each.name, each.seconds) for each in record.scenarios]
+            found.append(Span(f"Qualify on {record.platform}", record.started, record.seconds, scenarios))
+    for each in release.approvals:
+        found.append(Span(f"Approve {each.approval.group}: {each.approval.role}", each.approval.time, 0, []))
+    found.sort(key=lambda span: span.start.timestamp())
+    return [*found, Span("Publish", release.judged_at, 0, [])]
+
 
 MOST_ROWS = 100  # the signed statements hold the rest
 _STATES = {"qualified": "good", "passed": "good", "failed": "bad", "unsupported": "partial"}
@@ -41,7 +69,7 @@ def render(release: Verified) -> str:
         most_rows=MOST_ROWS,
         criteria=criteria.judge(release),
         anchor=criteria.anchor,
-        spans=timeline.spans(release),
+        spans=spans(release),
         platforms=_platforms(release),
         sizes={name: (release.folder / name).stat().st_size for name in release.checked_disks},
         findings=sorted(findings, key=urgency),

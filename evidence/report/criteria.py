@@ -5,8 +5,8 @@ from typing import Literal
 
 from ...profiles.catalog import FIRST_GROUP
 from .. import layout
-from ..record import Check, Record
-from ..verified import Verified
+from ..release.verified import Verified
+from ..statements.record import Check, Record
 
 TITLES = {
     "AC-001": "A disk is published with a versioned profile",

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ..bench import Bench
-from . import agent, boot, boundary, definition, drills, handover, platform, refusal
+from ..lab.scenario_state import Bench
+from . import agent, boot, definition, drills, handover, refusal
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
     "boot": boot.boot,
@@ -14,7 +14,7 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "no-reset": boot.no_reset,
     "undisturbed": boot.undisturbed,
     "console": boot.clean_console,
-    "platform": platform.platform,
+    "platform": boot.platform,
     "validate": handover.validate,
     "configure": handover.configure,
     "hardware-as-declared": handover.hardware_as_declared,
@@ -27,9 +27,9 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "last-words": refusal.last_words,
     "unreachable": refusal.unreachable,
     "never-booted": refusal.never_booted,
-    "confined": boundary.confined,
-    "other-group-refused": boundary.other_group_refused,
-    "out-of-scope-refused": boundary.out_of_scope_refused,
+    "confined": refusal.confined,
+    "other-group-refused": refusal.other_group_refused,
+    "out-of-scope-refused": refusal.out_of_scope_refused,
     "link-cut": drills.link_cut,
     "link-restored": drills.link_restored,
     "api-broken": drills.api_broken,

@@ -5,7 +5,7 @@ from typing import Any
 from ...core import wait
 from ...core.findings import Owner
 from ...profiles import catalog
-from ..bench import Bench, Seat, expect
+from ..lab.scenario_state import Bench, Seat, expect
 from .handover import LOOK_SECONDS, blamed
 
 ANSWER_SECONDS = 30

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ...profiles import catalog
-from ..bench import Bench, Seat, expect
-from ..hardware import BASE_CPU
+from ..lab.scenario_state import Bench, Seat, expect
+from ..scenarios.hardware import BASE_CPU
 from .handover import LOOK_SECONDS, live_facts, memory_agrees
 
 # Every definition must show these.

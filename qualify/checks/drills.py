@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...core import wait
 from ...core.findings import Failure, Owner
-from ..bench import Bench, Seat, expect
+from ..lab.scenario_state import Bench, Seat, expect
 from .handover import CONFIGURE_SECONDS_A_NODE, LOOK_SECONDS, all_ready, blamed
 
 EFFECT_SECONDS = 120  # for a fault, or its end, to show in the guests

@@ -4,9 +4,9 @@ from typing import Any
 
 from ...core.findings import Owner, Stage
 from ...profiles.check import REPORTED_MEMORY_SHARE
-from ..bench import Bench, Seat, expect
-from ..hardware import Hardware
-from ..product import Reply
+from ..lab.product import Reply
+from ..lab.scenario_state import Bench, Seat, expect
+from ..scenarios.hardware import Hardware
 
 LOOK_SECONDS = 180
 CONFIGURE_SECONDS_A_NODE = 720  # a slow, shared host took over 24 minutes in emulation

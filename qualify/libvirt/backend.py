@@ -14,13 +14,13 @@ import libvirt
 
 from ...core import events, process
 from ...core.findings import Stage
-from ...evidence.verify import Verified
-from .. import accelerator, enclosure
-from ..labs import Lab
-from ..plan import Plan
-from ..provider import Guest, Segment, Setup, fault
-from ..scenario import Scenario
-from . import daemon, dhcp, domain, embedded, machine, network
+from ...evidence.release.verify import Verified
+from ..lab import accelerator, enclosure
+from ..lab.labs import Lab
+from ..lab.plan import Plan
+from ..lab.provider import Guest, Segment, Setup, fault
+from ..scenarios.scenario import Scenario
+from . import daemon, embedded, machine, network
 
 
 def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings: Mapping[str, str]) -> Setup:
@@ -80,7 +80,7 @@ class Provider:
     def segment(self, scenario: Scenario) -> Iterator[Segment]:
         with network.bridged(self.plan.scenarios.index(scenario), scenario) as segment:
             log = self.plan.exhibits(scenario.name) / "dhcp.txt"
-            with dhcp.served(segment, log) if segment.network.dhcp else nullcontext():
+            with network.dhcp_served(segment, log) if segment.network.dhcp else nullcontext():
                 yield segment
 
     @contextmanager
@@ -94,7 +94,7 @@ class Provider:
             disk = root / f"disk.{guest.hardware.disk_format}"
             machine.make_disks(folder, disk, guest)
             mac, own_tap = str(guest.node.mac), os.geteuid() != 0
-            xml = domain.xml(
+            xml = machine.domain_xml(
                 f"omnia-{plan.name}-{guest.scenario}-{guest.node.hostname}",
                 guest.hardware,
                 accelerator=plan.accelerator,
@@ -107,11 +107,11 @@ class Provider:
             )
             flags = libvirt.VIR_DOMAIN_START_AUTODESTROY if existing else 0
             with (
-                network.tapped(domain.tap(mac), segment.name) if own_tap else nullcontext(),
+                network.tapped(machine.tap(mac), segment.name) if own_tap else nullcontext(),
                 machine.paused(self.connection, xml, folder, guest, flags) as running,
             ):
                 if existing:
-                    daemon.plug(running.domain.XMLDesc(), plan.folder, domain.tap(mac), segment.name)
+                    daemon.plug(running.domain.XMLDesc(), plan.folder, machine.tap(mac), segment.name)
                 running.domain.resume()
                 yield running
         finally:

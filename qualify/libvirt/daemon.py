@@ -16,9 +16,9 @@ from defusedxml import ElementTree
 
 from ...core import files, process
 from ...core.findings import Failure, Finding, Stage
-from ..enclosure import Words
-from ..labs import Lab
-from ..provider import fault
+from ..lab.enclosure import Words
+from ..lab.labs import Lab
+from ..lab.provider import fault
 
 # QEMU's user cannot enter the lab's folder, which lies in a home.
 SHARED_PARENT = Path("/var/tmp")

@@ -7,10 +7,10 @@ import stat
 from pathlib import Path
 
 from ...core import files
-from .. import labs
-from ..accelerator import Name
-from ..enclosure import TUN, Words
-from ..plan import Plan
+from ..lab import labs
+from ..lab.accelerator import Name
+from ..lab.enclosure import TUN, Words
+from ..lab.plan import Plan
 
 # Short, as socket paths must be, and open to QEMU's user wherever the lab's folder really lies.
 INSIDE = Path("/run/omnia-lab")

@@ -1,13 +1,14 @@
-"""One libvirt domain, watched and disturbed through a QMP monitor of the lab's own."""
+"""One libvirt domain: its XML, and a QMP monitor of the lab's own to watch and disturb it."""
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import libvirt
 import libvirt_qemu
 from qemu.qmp import QMPError
@@ -15,9 +16,51 @@ from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from ...core import files, process, wait
 from ...core.findings import Failure, Stage
-from .. import console
-from ..provider import HOST_STATES, Guest, fault
-from .domain import NIC_ALIAS
+from ..lab import console
+from ..lab.provider import HOST_STATES, Guest, fault
+from ..scenarios.hardware import Hardware
+
+NIC_ALIAS = "ua-admin"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
+
+def domain_xml(
+    name: str,
+    hardware: Hardware,
+    *,
+    accelerator: str,
+    folder: Path,
+    disk: Path,
+    bridge: str | None,
+    mac: str,
+    unlabelled: Sequence[str] = (),
+    own_tap: bool = False,
+) -> str:
+    """`folder` holds the VM's overlay, seed and sockets; `disk` is the overlay's backing file.
+
+    With no `bridge`, libvirt makes a tap and leaves it unplugged. With `own_tap`, the caller has made one.
+    """
+    return _TEMPLATES.get_template("domain.xml.j2").render(
+        name=name,
+        hardware=hardware,
+        accelerator=accelerator,
+        folder=folder,
+        disk=disk,
+        bridge=bridge,
+        mac=mac,
+        tap=tap(mac),
+        nic_alias=NIC_ALIAS,
+        unlabelled=unlabelled,
+        own_tap=own_tap,
+    )
+
+
+def tap(mac: str) -> str:
+    """Named here, since the workers' drivers would each count from vnet0."""
+    return f"lab{mac.replace(':', '')[-8:]}"
+
 
 DISTURBANCES = {"RESET", "SHUTDOWN", "POWERDOWN", "STOP", "SUSPEND", "GUEST_PANICKED", "WATCHDOG"}
 REPLY_SECONDS = 120

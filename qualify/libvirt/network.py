@@ -1,14 +1,15 @@
-"""A bridge for each scenario, with no way out."""
+"""A bridge for each scenario, with no way out, and DHCP where a platform would give it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Network
+from pathlib import Path
 
-from ...core import process
+from ...core import process, wait
 from ...core.findings import Stage
 from ...inventory.site import Network, Node
-from ..provider import Segment
-from ..scenario import Scenario
+from ..lab.provider import Segment, fault
+from ..scenarios.scenario import Scenario
 
 # Set aside for test equipment (RFC 2544), so it is nobody's real network.
 RANGE = IPv4Network("198.18.0.0/16")
@@ -58,3 +59,21 @@ def tapped(tap: str, bridge: str) -> Iterator[None]:
 
 def _ip(*words: str) -> None:
     process.run(["ip", *words], stage=Stage.PROVIDER, timeout=60)
+
+
+@contextmanager
+def dhcp_served(segment: Segment, log: Path) -> Iterator[None]:
+    """Answers only the segment's own MACs, on its bridge alone, and names no router and no DNS server."""
+    argv = [
+        *("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping"),
+        *("--bind-dynamic", f"--interface={segment.name}", "--except-interface=lo"),
+        f"--dhcp-range={segment.vip},static,infinite",
+        "--dhcp-option=option:router",
+        *(f"--dhcp-host={node.mac},{node.address},{node.hostname}" for node in segment.nodes),
+    ]
+    with process.spawn([*process.TIED, *argv], stage=Stage.PROVIDER, log=log) as server:
+        wait.until(lambda: server.poll() is not None or "dnsmasq: started" in log.read_text(), timeout=60)
+        if "dnsmasq: started" not in log.read_text():
+            message = f"The lab's DHCP server did not start.\n{process.tail(log)}"
+            raise fault(message, "Run `omnia-release doctor`.", file=str(log))
+        yield

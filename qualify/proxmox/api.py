@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from ...core import network, wait
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import redact
-from ..provider import fault
+from ..lab.provider import fault
 from .server import Server, Token
 
 T = TypeVar("T")

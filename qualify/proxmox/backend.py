@@ -10,13 +10,13 @@ from typing import Literal
 from ...core import events, files, process
 from ...core.documents import Model
 from ...core.findings import Failure, Finding, Stage, raise_on_errors
-from ...evidence.verify import Verified
+from ...evidence.release.verify import Verified
 from ...inventory.site import Network, Node
-from ..labs import Lab
-from ..plan import Plan
-from ..provider import Guest, Segment, Setup, Unsupported
-from ..scenario import Scenario
-from . import machine, pool, server, survey, volumes
+from ..lab.labs import Lab
+from ..lab.plan import Plan
+from ..lab.provider import Guest, Segment, Setup, Unsupported
+from ..scenarios.scenario import Scenario
+from . import capabilities, machine, pool, server, volumes
 from .api import Api, Unreachable
 from .server import Server
 
@@ -44,16 +44,16 @@ def prepare(lab: Lab, release: Verified, scenarios: Sequence[Scenario], settings
     guests = [guest for group in groups for guest in group]
     with events.step("Survey the Proxmox node"):
         try:
-            survey.version(api)
+            capabilities.version(api)
         except Unreachable as silence:
             raise NoServer(*silence.findings) from None
-        raise_on_errors(survey.lacking_access(api, agent=any(each.guest_agent for each in guests)))
-        found = survey.gather(api)
-        if unmet := list(survey.against_profile(found, release.profile)):
+        raise_on_errors(capabilities.lacking_access(api, agent=any(each.guest_agent for each in guests)))
+        found = capabilities.gather(api)
+        if unmet := list(capabilities.against_profile(found, release.profile)):
             raise Unsupported(*unmet)
         disks = [_disk(release, kind, lab, mark) for kind in sorted({each.disk_format for each in guests})]
         size = sum(each.path.stat().st_size for each in disks)
-        raise_on_errors(survey.against_needs(found, chosen, groups, size))
+        raise_on_errors(capabilities.against_needs(found, chosen, groups, size))
     noted = Remembered(server=chosen, mark=mark, open_tasks=open_tasks).model_dump_json()
     lab.remember("proxmox", noted)
     for disk in disks:
@@ -97,7 +97,7 @@ class Provider:
     mark: str
 
     def versions(self) -> dict[str, str]:
-        return {"proxmox": survey.version(self.api)}
+        return {"proxmox": capabilities.version(self.api)}
 
     def segment(self, scenario: Scenario) -> AbstractContextManager[Segment]:
         chosen = self.api.server

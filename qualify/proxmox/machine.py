@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core import files
 from ...core.findings import Failure
-from ..provider import HOST_STATES, Guest, fault
+from ..lab.provider import HOST_STATES, Guest, fault
 from . import pool, vm_options, volumes
 from .api import Api, Refused
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from ..provider import fault
+from ..lab.provider import fault
 from .api import Api, Refused
 
 PREFIX = "omnia-lab-"

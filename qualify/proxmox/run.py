@@ -5,14 +5,17 @@ from pathlib import Path
 
 from ...core import events
 from ...core.findings import Failure, Finding, Stage
-from ...evidence import supplement, verify
-from ...evidence.keys import Signer
-from ...evidence.record import Record, Verdict
-from ...evidence.trust import Trust
-from .. import records, run, session, suites
+from ...evidence.release import supplement, verify
+from ...evidence.signing.keys import Signer
+from ...evidence.signing.trust import Trust
+from ...evidence.statements.record import Record, Verdict
+from .. import run
 from ..checks import NEEDS_CONSOLE, NEEDS_LIBVIRT
-from ..provider import Unsupported
-from ..scenario import Scenario
+from ..lab.provider import Unsupported
+from ..recording import records
+from ..runner import session
+from ..scenarios import suites
+from ..scenarios.scenario import Scenario
 from . import vm_options
 from .backend import NoServer
 

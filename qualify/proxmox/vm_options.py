@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..hardware import BASE_CPU, X86_64_V2, Hardware
+from ..scenarios.hardware import BASE_CPU, X86_64_V2, Hardware
 from .server import Server
 
 # Proxmox takes no free list of flags, so only these sets can be asked for. Each is qemu64 plus its flags.

@@ -9,9 +9,9 @@ from ...core.findings import Stage
 from ...core.secrets import redact
 from ..machines.common import Problem
 from ..machines.compute import Assignment
-from ..manifest import Boot, Manifest, Side
-from ..plan import Member
-from ..values import fold
+from ..planning.plan import Member
+from ..update.manifest import Boot, Manifest, Side
+from ..update.values import fold
 from . import openchami
 from .ansible import Host
 from .site import Site

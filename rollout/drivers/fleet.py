@@ -7,7 +7,7 @@ from ...core.findings import raise_on_errors
 from ..machines import compute
 from ..machines.common import Problem
 from ..machines.compute import Compute, Outcome, Rules
-from ..plan import Member
+from ..planning.plan import Member
 from .ansible import Host
 from .gates import Gates
 from .site import MEND, failed_checks, wrong_versions

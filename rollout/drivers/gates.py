@@ -6,13 +6,13 @@ from typing import Any
 
 from ...core import process
 from ...core.findings import Stage
-from ...inventory import roles
-from ..artifacts import Keep
+from ...inventory import rows
 from ..machines.common import Problem, problems_of
 from ..machines.compute import Compute, Outcome
-from ..manifest import Change, Manifest
-from ..plan import Member, Units, differences, make_plan
-from ..values import fold
+from ..planning.plan import Member, Units, differences, make_plan
+from ..update.artifacts import Keep
+from ..update.manifest import Change, Manifest
+from ..update.values import fold
 from . import openchami
 from .ansible import Host, Played
 from .boot import Booter
@@ -114,7 +114,7 @@ class Gates:
 def _workloads(members: Sequence[Member], slurm: Mapping[str, Any], *, idle: bool) -> Iterator[Problem]:
     known = set(slurm["known"])
     for member in members:
-        if member.hostname not in known and roles.parse(member.functional_group).role == "slurm_node":
+        if member.hostname not in known and rows.parse_group(member.functional_group).role == "slurm_node":
             message = "Slurm has no node of this name, so its jobs cannot be seen."
             yield Problem(message=message, fix="Make its NodeName its hostname.", node=member.hostname)
     if idle and slurm["open"]:

@@ -11,9 +11,9 @@ from ...core.findings import Failure, Finding, Stage
 from ...core.text import read_text
 from ..machines.common import Problem
 from ..machines.compute import Assignment
-from ..manifest import Boot
-from ..plan import Member
-from ..settings import OpenChami
+from ..planning.plan import Member
+from ..planning.settings import OpenChami
+from ..update.manifest import Boot
 
 OVERRIDE = "omnia-rollout-"  # starts the name of each boot-service configuration that we make
 Request = dict[str, Any]

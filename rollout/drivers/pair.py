@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.findings import Stage, raise_on_errors
-from ..artifacts import Keep
 from ..machines.common import Problem, problems_of, refusal
 from ..machines.oim import Oim, Outcome, Role, Seen
-from ..manifest import Change, Manifest
-from ..settings import Oim as OimSettings
+from ..planning.settings import Oim as OimSettings
+from ..update.artifacts import Keep
+from ..update.manifest import Change, Manifest
 from .ansible import Host
 from .site import MEND, Site, failed_checks, wrong_versions
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ...core import network, wait
-from ..artifacts import Keep
 from ..machines.common import Problem
-from ..manifest import Change, Side
-from ..settings import Health, Settings
+from ..planning.settings import Health, Settings
+from ..update.artifacts import Keep
+from ..update.manifest import Change, Side
 from .ansible import Ansible, Host, Played
-from .replica import Replica
-from .ssh import Ssh
+from .ssh import Replica, Ssh
 
 MEND = "Mend the host; ansible.log in the logs has more."
 

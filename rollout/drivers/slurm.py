@@ -6,9 +6,9 @@ from typing import Any
 from ...core import events
 from ...core.findings import Failure, Finding, Stage
 from ...core.wait import Deadline
-from .. import partitions
 from ..machines.common import Problem
-from ..values import fold
+from ..planning import partitions
+from ..update.values import fold
 from .ansible import Host, Played
 from .site import Site
 

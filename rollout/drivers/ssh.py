@@ -1,12 +1,18 @@
-"""OpenSSH's options for a site, shared by Ansible and by the few direct reads."""
+"""OpenSSH's options for a site, and through them the journal's copy and lock on each OIM host."""
 
+import select
 import shlex
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ...core import process
-from ...core.findings import Stage
-from ..settings import Ssh as SshSettings
+from ...core.findings import Failure, Finding, Stage
+from ..planning.settings import Ssh as SshSettings
 
 
 @dataclass(frozen=True)
@@ -47,3 +53,75 @@ class Ssh:
 
 def _quoted(path: Path) -> str:
     return '"{}"'.format(str(path).replace("%", "%%"))
+
+
+_ENTER = 'set -e; umask 077; mkdir -p "$1"; cd "$1"; '
+# The lock ends with the connection, or 90 s after a host that lost power last spoke.
+_HOLD = "exec 9>lock; flock -w 5 9 || { echo busy; exit; }; echo held; while read -rt 90; do :; done"
+_APPEND = '[ "$(stat -c %s journal.jsonl)" = "$2" ]; cat >>journal.jsonl; sync journal.jsonl'
+_REPLACE = 'cat >partial; [ "$(stat -c %s partial)" = "$2" ]; sync partial; mv partial journal.jsonl; sync .'
+
+
+class Replica:
+    def __init__(self, ssh: Ssh, address: str, folder: str) -> None:
+        self._ssh, self._address, self._folder = ssh, address, folder
+        self.where = f"{address}:{folder}/journal.jsonl"
+        self.error = ""
+
+    def read(self) -> str | None:
+        """None if the host cannot be asked."""
+        return self._run('[ ! -e "$1/journal.jsonl" ] || cat "$1/journal.jsonl"')
+
+    def in_use(self) -> bool:
+        return bool(self._run('[ ! -e "$1/lock" ] || flock -sn "$1/lock" true || echo busy'))
+
+    def append(self, earlier: str, line: str) -> bool:
+        """Only if the copy is as long as `earlier`."""
+        return self._run(_ENTER + _APPEND, str(len(earlier.encode())), input=line) is not None
+
+    def replace(self, text: str) -> bool:
+        return self._run(_ENTER + _REPLACE, str(len(text.encode())), input=text) is not None
+
+    @contextmanager
+    def locked(self) -> Iterator[bool]:
+        """False if the host cannot be asked."""
+        script = ("bash", "-c", _ENTER + _HOLD, "bash", self._folder)
+        argv = self._ssh.argv(self._address, *script, options=("-o", "ControlPath=none"))
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with process.spawn(argv, stage=Stage.ROLLOUT, bufsize=0, **pipes) as child:  # type: ignore[arg-type]
+            assert child.stdin and child.stdout and child.stderr
+            answer = child.stdout.readline() if select.select([child.stdout], [], [], 60)[0] else None
+            if answer == b"busy\n":
+                message = f"Another run holds the lock on {self._address}."
+                raise Failure(
+                    Finding(Stage.ROLLOUT, message, "Wait for it to end, then run again.", field="lock")
+                )
+            if answer == b"":
+                self.error = _last_line(child.stderr.read().decode(errors="replace"))
+            done = threading.Event()
+            threading.Thread(target=_speak, args=(child.stdin, done), daemon=True).start()
+            try:
+                yield answer == b"held\n"
+            finally:
+                done.set()
+
+    def _run(self, script: str, *arguments: str, input: str | None = None) -> str | None:
+        try:
+            ran = self._ssh.run(
+                self._address, "sh", "-c", script, "sh", self._folder, *arguments, input=input
+            )
+        except Failure as late:
+            self.error = str(late)
+            return None
+        self.error = _last_line(ran.stderr)
+        return None if ran.returncode else ran.stdout
+
+
+def _speak(pipe: IO[bytes], done: threading.Event) -> None:
+    with suppress(OSError, ValueError):
+        while not done.wait(20):
+            pipe.write(b"\n")
+
+
+def _last_line(text: str) -> str:
+    return "".join(text.strip().splitlines()[-1:])

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..manifest import Side
+from ..update.manifest import Side
 from .common import Problem, State, Status, Stop
 
 Step = Literal[

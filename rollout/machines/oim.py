@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import Field
 
 from ...core.findings import Stage
-from ..manifest import Manifest, Side
+from ..update.manifest import Manifest, Side
 from .common import Problem, State, Status, Stop, refusal
 
 Step = Literal["confirm", "bar", "install", "validate", "admit", "switch", "switch-back", "migrate", "finish"]

@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 from contextlib import contextmanager
 
-from omnia_guest.core import archives, files, wait
+from omnia_guest.core import files, wait
 from omnia_guest.core.findings import Stage
 
 from tests.operations.registry import program
@@ -94,7 +94,7 @@ def push(archive, name, *options):
     digest = archive.with_name("digest")
     copy = ["copy", "--quiet", "--dest-tls-verify=false", "--digestfile", digest, *options]
     with files.scratch(archive.parent) as work:
-        archives.unpack(archive, work / "layout", stage=Stage.INPUT, fix="")
+        files.unpack_image(archive, work / "layout", stage=Stage.INPUT, fix="")
         subprocess.run(
             ["skopeo", "--insecure-policy", *copy, "oci:layout", f"docker://{name}"], cwd=work, check=True
         )

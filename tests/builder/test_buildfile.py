@@ -1,6 +1,7 @@
 import pytest
-from omnia_guest.builder import buildfile, inputs
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder import inputs
+from omnia_guest.builder.sources import buildfile
+from omnia_guest.builder.sources.settings import BuildSettings
 from omnia_guest.core.findings import Failure
 
 SHA = "ab" * 32

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from omnia_guest.builder import cache, pool
+from omnia_guest.builder.store import cache, pool
 from omnia_guest.core.findings import Failure
 
 

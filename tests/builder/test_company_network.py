@@ -7,14 +7,15 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.builder import conda, debian, skopeo, supplies
-from omnia_guest.builder.buildfile import BuildFile, ImageSource
+from omnia_guest.builder import debian
 from omnia_guest.builder.contents import advisories
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder.sources import conda, site_downloads, skopeo
+from omnia_guest.builder.sources.buildfile import BuildFile, ImageSource
+from omnia_guest.builder.sources.settings import BuildSettings
 from omnia_guest.core import files, network, process
 from omnia_guest.core.findings import Failure, Stage
-from omnia_guest.rollout.artifacts import Origin
-from omnia_guest.rollout.manifest import BootFile
+from omnia_guest.rollout.update.artifacts import Origin
+from omnia_guest.rollout.update.manifest import BootFile
 
 from tests import tls, web
 from tests.builder import registry
@@ -52,7 +53,7 @@ def feed(root, url):
 def program(root, url):
     files.write(root / "kubeadm", DATA)
     source = {"url": f"{url}/kubeadm", "sha256": SHA256}
-    (locked,) = supplies.lock_programs(BuildFile(kubernetes={"programs": {"kubeadm": source}}))
+    (locked,) = site_downloads.lock_programs(BuildFile(kubernetes={"programs": {"kubeadm": source}}))
     assert locked.size == len(DATA)
 
 

@@ -1,7 +1,8 @@
 import subprocess
 
 import pytest
-from omnia_guest.builder import compare, disk, qcow2, tree
+from omnia_guest.builder.image import compare, disk, qcow2
+from omnia_guest.builder.store import tree
 from omnia_guest.core import files
 
 

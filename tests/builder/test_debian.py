@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 from omnia_guest.builder import debian
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder.sources.settings import BuildSettings
 from omnia_guest.core.findings import Failure
 
 

@@ -8,11 +8,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from omnia_guest.builder import debian, download, pool
+from omnia_guest.builder import debian
+from omnia_guest.builder.sources import download
+from omnia_guest.builder.store import pool
 from omnia_guest.core import network
 from omnia_guest.core.findings import Failure
-from omnia_guest.rollout.artifacts import Origin
-from omnia_guest.rollout.manifest import BootFile
+from omnia_guest.rollout.update.artifacts import Origin
+from omnia_guest.rollout.update.manifest import BootFile
 
 from tests.builder.registry import closed_port
 

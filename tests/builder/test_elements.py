@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import elements
+from omnia_guest.builder.rootfs import elements
 from omnia_guest.core import wait
 from omnia_guest.core.findings import Failure
 from omnia_guest.profiles import catalog
@@ -93,7 +93,7 @@ def test_kill_9_leaves_no_mount_and_no_process(tmp_path):
     marker = tmp_path / "running"
     folder = root_element(tmp_path, f"mount -t tmpfs x tmp; exec 7>{marker}; flock 7; echo >&7; sleep 600")
     code = (
-        "import sys; from pathlib import Path; from omnia_guest.builder import elements as e;"
+        "import sys; from pathlib import Path; from omnia_guest.builder.rootfs import elements as e;"
         "e.run([e.read(Path(sys.argv[1]))], ['site'], Path(sys.argv[2]), 1, {})"
     )
 

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from omnia_guest.builder import inspection
-from omnia_guest.builder.host import Traces
+from omnia_guest.builder.image import inspection
+from omnia_guest.builder.image.host import Traces
 
 HOST = Traces(mirrors=("mirror.example",), certificates=("QUJDREVG",))
 DRIVERS = ["virtio_blk", "virtio_scsi", "sd_mod", "sr_mod", "ahci", "isofs", "virtio_net"]

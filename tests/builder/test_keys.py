@@ -6,8 +6,11 @@ from pathlib import Path
 
 import grimp
 import pytest
-from omnia_guest.builder import base, code, elements, formats, inputs, kubernetes, pins, pipeline, reproduce
-from omnia_guest.builder.lock import Blob, DebianPackage, Image, Lock, Program
+from omnia_guest.builder import debian, inputs, kubernetes, pipeline, reproduce
+from omnia_guest.builder.rootfs import elements
+from omnia_guest.builder.sources import pins
+from omnia_guest.builder.sources.lock import Blob, DebianPackage, Image, Lock, Program
+from omnia_guest.builder.store import code
 from omnia_guest.profiles import catalog
 
 FOLDER = Path(find_spec("omnia_guest.builder").origin).parent
@@ -73,10 +76,10 @@ def test_a_change_to_an_element(tmp_path, monkeypatch, path, change, rerun):
 @pytest.mark.parametrize(
     ("name", "rerun"),
     [
-        ("run-elements.sh", ALL),
-        ("oci.py", FROM_KUBERNETES),
-        ("disk.py", ROOT),
-        ("upkeep.py", set()),
+        ("rootfs/run-elements.sh", ALL),
+        ("kubernetes/oci.py", FROM_KUBERNETES),
+        ("image/disk.py", ROOT),
+        ("store/pruning.py", set()),
         ("contents/sbom.py", set()),
         ("profiles/guest.py", ROOT),
     ],
@@ -96,7 +99,9 @@ def test_a_change_to_the_profile_or_to_diskimage_builder(monkeypatch):
     assert changed(before, keys()) == ALL
 
 
-@pytest.mark.parametrize(("module", "stage"), [(base, "base"), (kubernetes, "kubernetes"), (formats, "root")])
+@pytest.mark.parametrize(
+    ("module", "stage"), [(debian, "base"), (kubernetes, "kubernetes"), (pipeline, "root")]
+)
 def test_a_stages_key_covers_every_module_that_it_imports_however_indirectly(monkeypatch, module, stage):
     used = grimp.build_graph("omnia_guest.builder", cache_dir=None).find_upstream_modules(module.__name__)
     assert len(used) > 5

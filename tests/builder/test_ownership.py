@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from omnia_guest.builder import cache, elements, ownership, tree
-from omnia_guest.core import files, namespaces
+from omnia_guest.builder.rootfs import elements, ownership
+from omnia_guest.builder.store import cache, tree
+from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
+from omnia_guest.core.process import namespaces
 
 from tests.builder.test_elements import root_element
 
@@ -76,7 +78,7 @@ def test_another_users_stage_is_made_again(tmp_path, monkeypatch):
 
 def test_the_setting_that_forbids_user_namespaces_is_named():
     # The limit is set in a namespace of the test's own. In it, the caller is an ordinary user.
-    code = "from omnia_guest.core import namespaces; namespaces.require(other_users=False)"
+    code = "from omnia_guest.core.process import namespaces; namespaces.require(other_users=False)"
     script = 'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --ambient-caps -all "$@"'
     enter = [
         "unshare",

@@ -3,7 +3,7 @@ import random
 import subprocess
 
 import pytest
-from omnia_guest.builder import qcow2
+from omnia_guest.builder.image import qcow2
 
 CLUSTER = qcow2.CLUSTER
 

@@ -8,10 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import binaries, candidate, conda, pins
+from omnia_guest.builder import candidate
+from omnia_guest.builder.sources import bundled, conda, pins
 from omnia_guest.core import files
-from omnia_guest.evidence import bundle, keys, layout, provenance
-from omnia_guest.evidence.trust import load_trust
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import bundle, keys
+from omnia_guest.evidence.signing.trust import load_trust
+from omnia_guest.evidence.statements import provenance
 
 from tests.builder import registry
 from tests.support import run_cli
@@ -30,7 +33,7 @@ def site(tmp_path_factory):
     registry.write_archive(home / "tool.tar")
     for package in pins.kubernetes("1.33"):
         conda.extract(package, home / package.name)
-    found = {name: next(home.glob(f"kubernetes-*/bin/{name}")) for name in binaries.PROGRAMS}
+    found = {name: next(home.glob(f"kubernetes-*/bin/{name}")) for name in bundled.PROGRAMS}
     programs = {name: {"file": str(path), "sha256": files.sha256(path)} for name, path in found.items()}
     programs["kubelet"]["url"] = Path(programs["kubelet"].pop("file")).as_uri()
     keys.generate(home / "build.key")
@@ -94,7 +97,9 @@ def test_an_installed_wheel_reproduces_it_from_an_exported_pool_with_no_network(
     def run(*argv):
         return subprocess.check_output([*elsewhere, *argv], env=os.environ | env, cwd=tmp_path, text=True)
 
-    where = run(sys.executable, "-c", "from omnia_guest.builder import elements; print(elements.BUNDLED)")
+    where = run(
+        sys.executable, "-c", "from omnia_guest.builder.rootfs import elements; print(elements.BUNDLED)"
+    )
     assert Path(where.strip()).is_relative_to(tmp_path / "wheel")
     release = tmp_path / "wheel/bin/omnia-release"
     run(release, "pool", "import", "p")

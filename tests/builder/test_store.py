@@ -8,9 +8,10 @@ import time
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from omnia_guest.builder import cache, pool, transfer, upkeep
-from omnia_guest.builder.lock import Lock, Program
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder import transfer
+from omnia_guest.builder.sources.lock import Lock, Program
+from omnia_guest.builder.sources.settings import BuildSettings
+from omnia_guest.builder.store import cache, pool, pruning
 from omnia_guest.core.findings import Failure
 
 from tests.support import run_cli
@@ -69,7 +70,7 @@ def stage(name, age=0):
 
 def left():
     return [
-        item.path.name.partition("-")[0] if item.kind == "stage" else item.kind for item in upkeep.items()
+        item.path.name.partition("-")[0] if item.kind == "stage" else item.kind for item in pruning.items()
     ]
 
 
@@ -87,17 +88,17 @@ def test_pruning_takes_the_stage_used_longest_ago_and_downloads_last():
 def test_a_build_prunes_neither_its_own_stages_nor_while_another_runs():
     stage("old", 100)
     stage("own")
-    with upkeep.using():
-        upkeep.after_build(1, time.time() - 50)
+    with pruning.using():
+        pruning.after_build(1, time.time() - 50)
         with pytest.raises(Failure, match="Another run"):
-            upkeep.prune(0, wait=0)
+            pruning.prune(0, wait=0)
     assert left() == ["old", "own"]
-    upkeep.after_build(1, time.time() - 50)
+    pruning.after_build(1, time.time() - 50)
     assert left() == ["own"]
 
 
 def test_sizes():
-    sizes = [upkeep.parse_size(text, "") for text in ("0", "20G", "1.5 gb", "2GiB", "500M")]
+    sizes = [pruning.parse_size(text, "") for text in ("0", "20G", "1.5 gb", "2GiB", "500M")]
     assert sizes == [0, 20 * 10**9, 1_500_000_000, 2 * 2**30, 500 * 10**6]
     assert run_cli("release", "cache", "prune", "--limit", "-1").code == 2
 
@@ -106,6 +107,6 @@ def test_sizes():
 @given(st.text("0123456789.,-KMGiB ", max_size=8))
 def test_any_text_is_a_size_or_is_refused(text):
     try:
-        assert upkeep.parse_size(text, "--limit") >= 0
+        assert pruning.parse_size(text, "--limit") >= 0
     except Failure as failure:
         assert failure.findings[0].field == "--limit"

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 
 import pytest
-from omnia_guest.builder import buildfile, oci, pool, supplies
-from omnia_guest.builder.lock import Lock
+from omnia_guest.builder.kubernetes import oci
+from omnia_guest.builder.sources import buildfile, site_downloads
+from omnia_guest.builder.sources.lock import Lock
+from omnia_guest.builder.store import pool
 from omnia_guest.core.findings import Failure, Stage
 
 from tests.builder import registry
@@ -31,7 +33,7 @@ def config(tmp_path):
 
 
 def lock_of(config):
-    images, programs = supplies.lock_images(config, "1.34.3"), supplies.lock_programs(config)
+    images, programs = site_downloads.lock_images(config, "1.34.3"), site_downloads.lock_programs(config)
     return Lock(epoch=1, kubernetes="1.34.3", debian=(), conda=(), images=images, programs=programs)
 
 
@@ -60,8 +62,8 @@ def test_a_reference_is_pulled_by_digest_into_a_layout_that_skopeo_reads(tmp_pat
 
     shutil.rmtree(pool.folder())
     with pytest.raises(Failure, match="missing from the package pool"):
-        supplies.site_files(lock, given, offline=True)
-    blobs = supplies.site_files(lock, given, offline=False)
+        site_downloads.site_files(lock, given, offline=True)
+    blobs = site_downloads.site_files(lock, given, offline=False)
     oci.write_layouts(tmp_path / "images", {"tool": (image.name, blobs)})
     shown = subprocess.check_output(["skopeo", "inspect", "--config", f"oci:{tmp_path}/images/tool"])
     assert json.loads(shown)["architecture"] == "amd64"
@@ -101,10 +103,10 @@ def test_a_changed_archive_changes_the_lock_breaks_its_pin_and_disagrees_with_th
         images={"calico": source | {"sha256": registry.sha256((tmp_path / "a.tar").read_bytes())}}
     )
     given, before = config(images={"calico": source}), lock_of(pinned)
-    assert list(supplies.disagreements(before, given)) == []
+    assert list(site_downloads.disagreements(before, given)) == []
     registry.write_archive(tmp_path / "a.tar", {"other": b""})
     assert lock_of(given) != before
-    assert "calico is not the one" in next(supplies.disagreements(before, given))
+    assert "calico is not the one" in next(site_downloads.disagreements(before, given))
     with pytest.raises(Failure, match="does not have the digest"):
         lock_of(pinned)
 
@@ -115,6 +117,6 @@ def test_programs_are_checked_and_then_need_only_the_pool(tmp_path, config):
         lock_of(config(kubernetes={"archive": {"file": "k 8%s.tar", "sha256": "a" * 64}}))
     lock = lock_of(config(kubernetes={"archive": {"file": "k 8%s.tar", "sha256": registry.sha256(b"good")}}))
     (tmp_path / "k 8%s.tar").unlink()
-    assert [path.read_bytes() for path in supplies.site_files(lock, config(), offline=True).values()] == [
-        b"good"
-    ]
+    assert [
+        path.read_bytes() for path in site_downloads.site_files(lock, config(), offline=True).values()
+    ] == [b"good"]

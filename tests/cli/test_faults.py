@@ -14,7 +14,7 @@ from omnia_guest.cli.common.outcome import run
 from omnia_guest.core import events, logs
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.core.findings import Failure, Finding, Stage
-from omnia_guest.evidence import keys
+from omnia_guest.evidence.signing import keys
 
 from tests.support import make_release, run_cli
 

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import contextmanager
 from unittest import mock
 
-from omnia_guest.configure.remote import Remote
+from omnia_guest.configure.ssh.remote import Remote
 from omnia_guest.core import events
 
 from tests.cluster.site import story

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from omnia_guest.configure import run as run_module
-from omnia_guest.configure.observed import CloudInit
-from omnia_guest.configure.tuning import Pace, Tuning
+from omnia_guest.configure.guests import run as run_module
+from omnia_guest.configure.guests.adjustments import Tuning
+from omnia_guest.configure.guests.observed import CloudInit
+from omnia_guest.configure.ssh.remote import Pace
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.profiles.guest import MANIFEST_PATH
 

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
 
 import pytest
-from omnia_guest.configure import kube
+from omnia_guest.configure.guests import kube
 from omnia_guest.core import wait
 from prometheus_client.parser import text_string_to_metric_families
 

@@ -61,7 +61,7 @@ def test_each_released_name_is_there_and_takes_its_arguments(module):
                 require_taken(getattr(value, member) if member else value, arguments)
         except (AttributeError, TypeError, AssertionError) as error:
             broken.append(f"{name}{arguments or ''}: {error}")
-    assert not broken, "Keep these, or add them to core/aliases.txt:\n" + "\n".join(broken)
+    assert not broken, "Keep these, or add them to core/aliases/table.txt:\n" + "\n".join(broken)
 
 
 @pytest.mark.parametrize(

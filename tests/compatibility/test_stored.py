@@ -5,12 +5,17 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import elements, lock, reproduce
+from omnia_guest.builder import reproduce
 from omnia_guest.builder.inputs import Inputs
-from omnia_guest.configure.observed import KubernetesState
-from omnia_guest.configure.operations import restore, snapshot_files
-from omnia_guest.evidence import keys, layout, verify
-from omnia_guest.evidence.trust import Trust
+from omnia_guest.builder.rootfs import elements
+from omnia_guest.builder.sources import lock
+from omnia_guest.configure.cluster import snapshots
+from omnia_guest.configure.guests.observed import KubernetesState
+from omnia_guest.configure.maintenance import etcd
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.signing import keys
+from omnia_guest.evidence.signing.trust import Trust
 from omnia_guest.inventory.load import load_site
 from omnia_guest.seed.nodes import write_seeds
 
@@ -100,7 +105,7 @@ def test_a_nodes_claim_reads_whole(tmp_path):
 
 def test_a_snapshot_and_its_keys_open_and_belong_together(tmp_path):
     snapshot = unpacked("cluster-0.1.0", tmp_path) / "cluster/snapshot.db"
-    read = restore._read_keys(restore.Request(snapshot))
-    assert keeps(read.model_dump(mode="json"), stored(snapshot_files.keys_beside(snapshot)))
-    assert snapshot_files.is_whole(snapshot)
-    assert snapshot_files.is_of(snapshot, read.files["/etc/kubernetes/pki/ca.crt"])
+    read = etcd._read_keys(etcd.Request(snapshot))
+    assert keeps(read.model_dump(mode="json"), stored(snapshots.keys_beside(snapshot)))
+    assert snapshots.is_whole(snapshot)
+    assert snapshots.is_of(snapshot, read.files["/etc/kubernetes/pki/ca.crt"])

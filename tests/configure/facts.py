@@ -6,8 +6,8 @@ from functools import cache
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
-from omnia_guest.configure.guest import Guest
-from omnia_guest.configure.observed import Address, Claim, CloudInit, Host, KubernetesState, Readings
+from omnia_guest.configure.guests.guest import Guest
+from omnia_guest.configure.guests.observed import Address, Claim, CloudInit, Host, KubernetesState, Readings
 from omnia_guest.inventory.site import Node
 from omnia_guest.profiles.guest import GuestManifest
 

@@ -1,6 +1,6 @@
 """What `onguest` reads in a VM that fits the profile."""
 
-from omnia_guest.configure.observed import Hardware
+from omnia_guest.configure.guests.observed import Hardware
 
 GOOD_HARDWARE = Hardware(
     os_release='PRETTY_NAME="Debian GNU/Linux 13 (trixie)"\nVERSION_ID="13"\nID=debian',

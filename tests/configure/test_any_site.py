@@ -12,11 +12,12 @@ from unittest import mock
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from omnia_guest.configure import gather, groups, workflow
-from omnia_guest.configure.release_gate import admit
-from omnia_guest.configure.remote import Remote
-from omnia_guest.configure.run import Options, Run
-from omnia_guest.configure.tuning import Pace, Tuning
+from omnia_guest.configure import groups, workflow
+from omnia_guest.configure.guests import gather
+from omnia_guest.configure.guests.adjustments import Tuning
+from omnia_guest.configure.guests.release_gate import admit
+from omnia_guest.configure.guests.run import Options, Run
+from omnia_guest.configure.ssh.remote import Pace, Remote
 from omnia_guest.core.findings import Failure, Finding, Stage
 from omnia_guest.inventory.site import ReleaseSettings, Site
 

@@ -4,9 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.configure.crashloop import CrashWatch
+from omnia_guest.configure.guests.crashloop import CrashWatch
 from omnia_guest.configure.onguest.pods import excerpt
-from omnia_guest.configure.tuning import Pace
+from omnia_guest.configure.ssh.remote import Pace
 from omnia_guest.core.findings import Stage
 
 

@@ -4,11 +4,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from omnia_guest.configure import groups, ownership
-from omnia_guest.configure.kube import EtcdMember
-from omnia_guest.configure.operations import certificates, restore, skew
-from omnia_guest.configure.operations.snapshot_files import Keys
-from omnia_guest.configure.phases import decide
+from omnia_guest.configure import groups
+from omnia_guest.configure.checks import ownership
+from omnia_guest.configure.cluster import decide, skew
+from omnia_guest.configure.cluster.snapshots import Keys
+from omnia_guest.configure.guests.kube import EtcdMember
+from omnia_guest.configure.maintenance import certificates
+from omnia_guest.configure.maintenance.etcd import _require_fit
 from omnia_guest.core.findings import Failure
 
 from tests.configure.facts import SETTINGS, VIP, address, authority, guests, kubernetes
@@ -118,9 +120,9 @@ def keys(ca="ours", version="1.34.0", settings=SETTINGS):
 def test_a_snapshot_must_fit_the_nodes_the_keys_and_the_site(states, saved, misfit):
     facts = (Path("a.db"), saved, guests(*states), SETTINGS, lambda ca: ca == authority("ours"))
     if misfit:
-        assert misfit in refused(restore._require_fit, *facts).message
+        assert misfit in refused(_require_fit, *facts).message
     else:
-        assert restore._require_fit(*facts) is None
+        assert _require_fit(*facts) is None
 
 
 def test_renewal_begins_with_the_sick_and_ends_with_the_holder_of_the_vip():

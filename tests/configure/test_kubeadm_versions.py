@@ -5,9 +5,9 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.configure.operations import replacement
-from omnia_guest.configure.render import kubeadm
-from omnia_guest.configure.tuning import Tuning
+from omnia_guest.configure.cluster.render import kubeadm
+from omnia_guest.configure.guests.adjustments import Tuning
+from omnia_guest.configure.phases import replacement
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.profiles.guest import GuestManifest
 from ruamel.yaml import YAML

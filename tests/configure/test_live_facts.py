@@ -1,6 +1,6 @@
 import pytest
-from omnia_guest.configure.live_facts import live_facts
-from omnia_guest.configure.observed import Agent, CloudInit
+from omnia_guest.configure.checks.live_facts import live_facts
+from omnia_guest.configure.guests.observed import Agent, CloudInit
 from omnia_guest.profiles import catalog
 from omnia_guest.profiles.check import check
 

@@ -1,8 +1,8 @@
 from ipaddress import IPv4Address
 
 import pytest
-from omnia_guest.configure import needs
-from omnia_guest.configure.observed import Address, CloudInit, Host, Readings
+from omnia_guest.configure.checks import requirements
+from omnia_guest.configure.guests.observed import Address, CloudInit, Host, Readings
 from omnia_guest.inventory.site import Node
 
 from tests.configure.readings import GOOD_HARDWARE
@@ -29,7 +29,7 @@ def readings(name="kcp1", offset=0.0, error=0.01, hardware=GOOD_HARDWARE, **chan
     ],
 )
 def test_each_need_of_a_node_can_fail(changes, expected):
-    checks = needs.of_one(NODE, readings(**changes), IPv4Address("127.0.0.100"))
+    checks = requirements.of_one(NODE, readings(**changes), IPv4Address("127.0.0.100"))
     assert [check.name for check in checks if not check.passed] == expected
 
 
@@ -45,4 +45,4 @@ def test_each_need_of_a_node_can_fail(changes, expected):
 )
 def test_clocks_are_judged_against_each_other_and_against_ours(offsets, error, expected):
     group = {f"kcp{n}": readings(f"kcp{n}", offset, error) for n, offset in enumerate(offsets)}
-    assert [check.node for check in needs.of_group(group, 2) if not check.passed] == expected
+    assert [check.node for check in requirements.of_group(group, 2) if not check.passed] == expected

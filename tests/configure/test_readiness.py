@@ -1,7 +1,7 @@
 """The pure judgement of one look at a cluster: each check can fail, and names its node."""
 
 import pytest
-from omnia_guest.configure.kube import Answer, EtcdMember, EtcdStatus
+from omnia_guest.configure.guests.kube import Answer, EtcdMember, EtcdStatus
 from omnia_guest.configure.onguest.pods import COMPONENTS
 from omnia_guest.configure.readiness.judge import judge_control_plane, judge_traffic
 from omnia_guest.configure.readiness.observe import SERVICE, ApiView, NodeView, View

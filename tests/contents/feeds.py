@@ -5,7 +5,7 @@ import zipfile
 from datetime import UTC, datetime, timedelta
 
 from omnia_guest.builder.contents import advisories
-from omnia_guest.evidence.vulnerabilities import FLOORS
+from omnia_guest.evidence.statements.vulnerabilities import FLOORS
 
 CRITICAL = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"  # 9.8
 LOW = "CVSS:3.1/AV:L/AC:H/PR:H/UI:R/S:U/C:L/I:N/A:N"  # 1.8

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from license_expression import Licensing
-from omnia_guest.builder.contents import copyright, policy
+from omnia_guest.builder.contents import policy
+from omnia_guest.builder.debian import copyright
 from omnia_guest.core.findings import Failure
 
 from tests.evidence.making import deb

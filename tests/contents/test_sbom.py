@@ -7,15 +7,17 @@ from types import SimpleNamespace
 
 import jsonschema
 import pytest
-from omnia_guest.builder import cache, kubernetes, oci
-from omnia_guest.builder.contents import buildinfo, pinned, policy, sbom
-from omnia_guest.builder.contents.listing import Listing
+from omnia_guest.builder import kubernetes
+from omnia_guest.builder.contents import pinned, policy, sbom, syft
+from omnia_guest.builder.contents.sbom import Listing
 from omnia_guest.builder.contents.syft import Image, Syft
-from omnia_guest.builder.lock import CondaPackage, DebianPackage, Lock
+from omnia_guest.builder.kubernetes import oci
+from omnia_guest.builder.sources.lock import CondaPackage, DebianPackage, Lock
+from omnia_guest.builder.store import cache
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
 from omnia_guest.evidence import layout
-from omnia_guest.evidence.components import Lookup
+from omnia_guest.evidence.statements.components import Lookup
 from referencing import Registry, Resource
 
 IMAGE = "images.omnia-guest.invalid/tool:1"
@@ -127,7 +129,7 @@ def test_go_modules_inside_an_image_are_listed_and_our_reader_agrees_with_syft(m
     by_syft = {
         (each.name, each.version) for each in made.listed if each.kind == "go-module" and IMAGE in each.places
     }
-    by_us = {(each["name"], each["version"]) for each in buildinfo.of_layer(made.layer)}
+    by_us = {(each["name"], each["version"]) for each in syft.go_modules_of_layer(made.layer)}
     assert len(by_syft) > 50
     assert {name for name, _ in by_syft ^ by_us} <= {
         "github.com/google/osv-scanner/v2"

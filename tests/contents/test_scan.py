@@ -4,12 +4,14 @@ import json
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from omnia_guest.builder import cache, debian
-from omnia_guest.builder.contents import advisories, review, security_suite
-from omnia_guest.builder.settings import BuildSettings
+from omnia_guest.builder import debian
+from omnia_guest.builder.contents import advisories, scanning
+from omnia_guest.builder.sources.settings import BuildSettings
+from omnia_guest.builder.store import cache
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import bundle, layout
-from omnia_guest.evidence.components import Lookup
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import bundle
+from omnia_guest.evidence.statements.components import Lookup
 
 from tests.contents.feeds import CRITICAL, LOW, advisory, feed, whole_feed
 from tests.evidence.making import BLKID, Team, deb, not_scanned
@@ -24,7 +26,9 @@ GO = deb("k8s.io/kubernetes", "v1.34.3", kind="go-module").model_copy(
 
 def scan(tmp_path, components, *records):
     settings = BuildSettings(offline=False, advisories=feed(tmp_path, *records) if records else None)
-    return review.scan(components, settings, review.load_rules(settings), cache.Stages(tmp_path / "stages"))
+    return scanning.scan(
+        components, settings, scanning.load_rules(settings), cache.Stages(tmp_path / "stages")
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +137,6 @@ Version: 3.5.1-1~deb13u1
         deb("openssl", "3.5.1-1"),
         deb("a", "1"),
     ]
-    found = security_suite.compare(ours, RELEASE, index, datetime.now(UTC))
+    found = scanning.against_security_suite(ours, RELEASE, index, datetime.now(UTC))
     newer = {each.source: each.security_version for each in found.outdated}
     assert (newer, found.compared) == ({"linux-signed-amd64": "6.12.2+1", "util-linux": "2.41-10"}, 3)

@@ -1,9 +1,9 @@
 """A build file, a site file and a manifest agree on what an image may be called."""
 
 import pytest
-from omnia_guest.builder.buildfile import ImageSource
-from omnia_guest.core.image_names import Reference
-from omnia_guest.inventory.workloads import Images
+from omnia_guest.builder.sources.buildfile import ImageSource
+from omnia_guest.core.images.image_names import Reference
+from omnia_guest.inventory.site import Images
 
 READERS = {
     "pinned": lambda name: ImageSource(reference=f"{name}@sha256:{'0' * 64}").pinned[0],

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from omnia_guest.configure.operations import manifests
+from omnia_guest.configure.images import manifests
 from omnia_guest.core import documents
 from omnia_guest.core.findings import Failure
 from omnia_guest.core.text import read_text

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from omnia_guest.builder import buildfile
 from omnia_guest.builder.contents import policy, waivers
+from omnia_guest.builder.sources import buildfile
 from omnia_guest.core import documents
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence.trust import TrustFile
+from omnia_guest.evidence.signing.trust import TrustFile
 from omnia_guest.inventory.load import load_site
 from omnia_guest.profiles import catalog
-from omnia_guest.rollout.settings import Settings
-from omnia_guest.rollout.signing import load_manifest
-from omnia_guest.rollout.topology import Topology
+from omnia_guest.rollout.planning.settings import Settings
+from omnia_guest.rollout.planning.topology import Topology
+from omnia_guest.rollout.update.signing import load_manifest
 
 ROOT = Path(__file__).parents[2]
 

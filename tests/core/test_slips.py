@@ -7,7 +7,7 @@ import re
 
 import pytest
 from omnia_guest.builder.contents import policy
-from omnia_guest.configure.operations import manifests
+from omnia_guest.configure.images import manifests
 from omnia_guest.core import documents
 from omnia_guest.core.findings import Failure, raise_on_errors
 from omnia_guest.inventory.load import take_inventory
@@ -16,7 +16,7 @@ from omnia_guest.inventory.rows import Row, mac_findings
 from omnia_guest.inventory.sitefile import read_site_file
 from omnia_guest.profiles.model import Group
 from omnia_guest.qualify.proxmox import server
-from omnia_guest.rollout.topology import Topology
+from omnia_guest.rollout.planning.topology import Topology
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from omnia_guest.configure.boundary import check_group
+from omnia_guest.configure.checks.boundary import check_group
 
 from tests.support import run_cli
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from omnia_guest.configure.handoff.commands import Host, Order, script
+from omnia_guest.configure.delivery.handoff_page import Host, Order, script
 from omnia_guest.inventory.site import Node
 from omnia_guest.profiles import catalog, platforms
 

@@ -5,11 +5,23 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from omnia_guest.core import documents, files
-from omnia_guest.evidence import contents, keys, layout
-from omnia_guest.evidence.components import Component, Components, Lookup
-from omnia_guest.evidence.licences import Entitlement, LicencePolicy
-from omnia_guest.evidence.trust import load_trust
-from omnia_guest.evidence.vulnerabilities import FLOORS, Database, Scan, SecuritySuite, Vulnerability
+from omnia_guest.evidence import attest, layout
+from omnia_guest.evidence.signing import keys
+from omnia_guest.evidence.signing.trust import load_trust
+from omnia_guest.evidence.statements.components import (
+    Component,
+    Components,
+    Entitlement,
+    LicencePolicy,
+    Lookup,
+)
+from omnia_guest.evidence.statements.vulnerabilities import (
+    FLOORS,
+    Database,
+    Scan,
+    SecuritySuite,
+    Vulnerability,
+)
 
 from tests.support import add_record, make_candidate, run_cli
 
@@ -87,7 +99,7 @@ class Team:
             files.write_json(folder / layout.CYCLONEDX, {"bomFormat": "CycloneDX", "specVersion": "1.6"})
             files.write_json(folder / layout.SPDX, {"spdxVersion": "SPDX-2.3"})
             files.write(folder / layout.NOTICES, "stand-in\n")
-            contents.sign(folder, version, entitlement, scanned or scan(), self.signers["build"])
+            attest.sign_contents(folder, version, entitlement, scanned or scan(), self.signers["build"])
             if fill:
                 fill(folder)
 

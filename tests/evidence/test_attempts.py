@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from omnia_guest.evidence import layout, record, verify
-from omnia_guest.qualify import records
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.statements import record
+from omnia_guest.qualify.recording import records
 
 from tests.evidence.making import FULL_STRENGTH, ago
 from tests.support import add_record, run_cli

@@ -4,9 +4,13 @@ from datetime import date, timedelta
 
 import pytest
 from omnia_guest.builder import candidate as builder
-from omnia_guest.evidence import bundle, grade, keys, layout, verify, vulnerabilities
-from omnia_guest.evidence.vulnerabilities import Outdated, SecuritySuite, Waiver
-from omnia_guest.qualify import accelerator, doctor, pipeline
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.release import grade, verify
+from omnia_guest.evidence.signing import bundle, keys
+from omnia_guest.evidence.statements import vulnerabilities
+from omnia_guest.evidence.statements.vulnerabilities import Outdated, SecuritySuite, Waiver
+from omnia_guest.qualify import doctor, pipeline
+from omnia_guest.qualify.lab import accelerator
 
 from tests.contents.feeds import whole_feed
 from tests.evidence.making import FULL_STRENGTH, ROLES, ago, databases, finding, not_scanned, scan
@@ -142,7 +146,7 @@ def test_time_brings_warnings_and_leaves_the_grade(team, monkeypatch):
         def now(cls, tz=None):
             return ago(-30)
 
-    for module in ("evidence.verify", "cli.common.releases"):
+    for module in ("evidence.release.verify", "cli.common.releases"):
         monkeypatch.setattr(f"omnia_guest.{module}.datetime", Later)
     said = team.verify(release).json
     assert (said["ok"], said["grade"]) == (True, "production")

@@ -1,10 +1,11 @@
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.configure.release_gate import admit
+from omnia_guest.configure.guests.release_gate import admit
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import bundle, layout
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import bundle
 from omnia_guest.profiles.catalog import FIRST_GROUP
 
 from tests.inventory.files import SITE

@@ -5,7 +5,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import keys
+from omnia_guest.evidence.signing import keys
 
 from tests.support import run_cli
 

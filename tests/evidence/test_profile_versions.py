@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-from omnia_guest.evidence import layout, profile_versions
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.release import profile_versions
 from omnia_guest.profiles import catalog
 from omnia_guest.profiles.model import Profile
 

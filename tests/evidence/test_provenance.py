@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 import pytest
 from omnia_guest.builder import provenance as described
 from omnia_guest.builder.inputs import Inputs
-from omnia_guest.builder.lock import DebianPackage, Lock
-from omnia_guest.evidence import keys, layout, provenance
-from omnia_guest.evidence.trust import Trust
+from omnia_guest.builder.sources.lock import DebianPackage, Lock
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import keys
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.evidence.statements import provenance
 
 
 @pytest.mark.parametrize("dirty", [False, True])

@@ -3,9 +3,10 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
-from omnia_guest.evidence import layout, report, verify
-from omnia_guest.evidence.record import Check, Scenario
+from omnia_guest.evidence import layout, report
+from omnia_guest.evidence.release import verify
 from omnia_guest.evidence.report import criteria
+from omnia_guest.evidence.statements.record import Check, Scenario
 
 from tests.evidence.making import deb, finding, not_scanned, scan
 

@@ -27,7 +27,7 @@ def test_a_format_without_a_schema_is_noticed(monkeypatch):
     listed = generate.registered()
     del listed["trust"]
     monkeypatch.setattr(generate, "registered", lambda: listed)
-    assert "evidence.trust:TrustFile" in generate.unregistered()
+    assert "evidence.signing.trust:TrustFile" in generate.unregistered()
 
 
 def test_real_files_and_output_meet_their_schemas(tmp_path):

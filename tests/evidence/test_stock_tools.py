@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from omnia_guest.builder.contents import pinned
 from omnia_guest.core import files
-from omnia_guest.evidence import chain, keys, layout
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import keys, supply_chain
 
 from tests.evidence.making import not_scanned
 
@@ -83,7 +84,7 @@ def test_in_toto_verifies_four_steps_by_three_keys_and_changes_nothing(copy):
     assert (in_toto(team, release).returncode, team.verify(release).code) == (0, 0)
 
 
-@pytest.mark.parametrize("step", chain.ROLES)
+@pytest.mark.parametrize("step", supply_chain.ROLES)
 def test_in_toto_fails_if_a_step_saw_another_disk(copy, step):
     """The link is well signed, so only an artifact rule can refuse it."""
     team, release = copy
@@ -93,7 +94,9 @@ def test_in_toto_fails_if_a_step_saw_another_disk(copy, step):
         {name: "0" * 64 if name == QCOW2 else each["sha256"] for name, each in signed[part].items()}
         for part in ("materials", "products")
     )
-    chain.link(release, layout.EVIDENCE, step, materials, products, team.signers[chain.ROLES[step]])
+    supply_chain.link(
+        release, layout.EVIDENCE, step, materials, products, team.signers[supply_chain.ROLES[step]]
+    )
     ran = in_toto(team, release)
     assert (ran.returncode, f"'DISALLOW {QCOW2}' matched" in ran.stderr) == (1, True), ran.stderr
 

@@ -6,7 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import bundle, keys, layout, record, supplement, verify
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.release import supplement, verify
+from omnia_guest.evidence.signing import bundle, keys
+from omnia_guest.evidence.statements import record
 
 from tests.support import add_record, run_cli
 

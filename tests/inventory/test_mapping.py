@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omnia_guest.core.findings import Failure
-from omnia_guest.inventory import roles, table, values
+from omnia_guest.inventory import rows, table, values
 from omnia_guest.inventory.mapping import read_mapping
 
 from tests.inventory.files import HEADER, MAPPING
@@ -131,7 +131,7 @@ def test_what_only_looks_like_a_mac(text):
     ],
 )
 def test_group_names(name, parts):
-    assert roles.parse(name) == parts
+    assert rows.parse_group(name) == parts
 
 
 def test_all_errors_at_once_with_line_and_column(read):

@@ -4,9 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.configure.operations import exporting, pushing
+from omnia_guest.configure.images import exporting, pushing
 from omnia_guest.core.findings import Failure
-from omnia_guest.inventory.workloads import Images
+from omnia_guest.inventory.site import Images
 
 from tests.builder import registry
 

@@ -6,10 +6,11 @@ import ssl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from omnia_guest.configure.operations import joining, manifests, registry
-from omnia_guest.configure.operations.references import Reference
+from omnia_guest.configure.images import manifests, registry
+from omnia_guest.configure.images.references import Reference
+from omnia_guest.configure.maintenance import joining
 from omnia_guest.core.findings import Failure
-from omnia_guest.inventory.workloads import Images, Workers
+from omnia_guest.inventory.site import Images, Workers
 from pydantic import ValidationError
 
 from tests import tls

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from omnia_guest.configure.operations import skew
+from omnia_guest.configure.cluster import skew
 from omnia_guest.profiles.guest import GuestManifest
 
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 from omnia_guest.core import documents, files
-from omnia_guest.evidence import keys
+from omnia_guest.evidence.signing import keys
 from omnia_guest.qualify.proxmox import api, server
 
 from tests import support

@@ -2,19 +2,20 @@ import socket
 
 from omnia_guest.core import wait
 from omnia_guest.profiles import platforms
-from omnia_guest.qualify import look_alike, site, suites
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.libvirt import dhcp, network
-from omnia_guest.qualify.plan import Plan
+from omnia_guest.qualify.lab import site
+from omnia_guest.qualify.lab.plan import Plan
+from omnia_guest.qualify.libvirt import network
+from omnia_guest.qualify.scenarios import suites
+from omnia_guest.qualify.scenarios.hardware import Hardware
 
 from tests.seed.test_configdrive import opened
 
-AHV = look_alike.scenario_of(platforms.load("nutanix-ahv"))
+AHV = suites.look_alike_scenario(platforms.load("nutanix-ahv"))
 ROUTER, DNS, HOSTNAME = 3, 6, 12  # DHCP options
 
 
 def test_the_labs_usual_guest_is_the_one_advised_for_libvirt():
-    assert look_alike.hardware_of(platforms.load("libvirt")) == Hardware()
+    assert suites.look_alike_hardware(platforms.load("libvirt")) == Hardware()
 
 
 def test_the_full_suite_imitates_each_other_platform_and_counts_none():
@@ -36,7 +37,7 @@ def test_ahv_gets_its_own_profile_dhcp_and_a_drive_without_metadata(tmp_path):
 def test_dhcp_offers_the_node_its_address_and_hostname_and_no_way_out(own_network, tmp_path):
     with (
         network.bridged(0, AHV) as segment,
-        dhcp.served(segment, tmp_path / "dhcp.txt"),
+        network.dhcp_served(segment, tmp_path / "dhcp.txt"),
         socket.socket(type=socket.SOCK_DGRAM) as client,
     ):
         client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, segment.name.encode())

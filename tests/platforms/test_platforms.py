@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from omnia_guest.core.findings import Failure
 from omnia_guest.profiles import catalog, check, platforms
-from omnia_guest.profiles.facts import HardwareFacts
+from omnia_guest.profiles.check import HardwareFacts
 from omnia_guest.profiles.platforms import page
 
 each_platform = pytest.mark.parametrize("platform", platforms.every(), ids=platforms.names())

@@ -7,7 +7,7 @@ import ssl
 import pytest
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
-from omnia_guest.qualify.proxmox import api, pool, server, survey, volumes
+from omnia_guest.qualify.proxmox import api, capabilities, pool, server, volumes
 
 from tests.platforms import pve_http
 from tests.platforms.pve import Vm
@@ -42,7 +42,7 @@ def refusal(work, *arguments):
 @pytest.mark.parametrize("ca", ["other.pem", None])
 def test_an_unknown_authority_gets_no_token(connect, pve, tmp_path, ca):
     certificate(tmp_path / "other.pem")
-    assert refusal(survey.version, connect(ca=ca)).field == "ca"
+    assert refusal(capabilities.version, connect(ca=ca)).field == "ca"
     assert not pve.requests
 
 
@@ -55,18 +55,18 @@ def test_the_servers_own_authority_is_accepted_though_strict_checks_refuse_it(co
         pytest.raises(ssl.SSLCertVerificationError, match="key usage"),
     ):
         strict.wrap_socket(plain, server_hostname="127.0.0.1")
-    assert survey.version(client)
+    assert capabilities.version(client)
 
 
 def test_with_no_ca_the_hosts_store_is_trusted_and_with_one_only_that(connect, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    assert survey.version(connect(ca=None))
-    assert refusal(survey.version, connect(ca=certificate(tmp_path / "other.pem").name)).field == "ca"
+    assert capabilities.version(connect(ca=None))
+    assert refusal(capabilities.version, connect(ca=certificate(tmp_path / "other.pem").name)).field == "ca"
 
 
 def test_a_certificate_for_another_name_gets_no_token(connect, pve, tmp_path):
     with pve_http.serving(pve.answer, certificate(tmp_path / "other.pem", "127.0.0.2")) as url:
-        assert "mismatch" in refusal(survey.version, connect(url=url, ca="other.pem")).message
+        assert "mismatch" in refusal(capabilities.version, connect(url=url, ca="other.pem")).message
     assert not pve.requests
 
 
@@ -74,18 +74,18 @@ def test_a_closed_port_is_unreachable(connect):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(api.Unreachable, match="Connection refused"):
-            survey.version(connect(url=f"127.0.0.1:{closed.getsockname()[1]}"))
+            capabilities.version(connect(url=f"127.0.0.1:{closed.getsockname()[1]}"))
 
 
 def test_a_wrong_token_is_named(connect, tmp_path):
     files.write(tmp_path / "token", "lab@pve!qualify=expired-secret")
-    assert refusal(survey.version, connect()).field == "token"
+    assert refusal(capabilities.version, connect()).field == "token"
 
 
 @pytest.mark.parametrize("body", [b"<html>Log in</html>", b"{}", b"[]", b"", b'{"data": {"version": "x"}}'])
 def test_another_service_is_told_from_proxmox(connect, pve, body):
     pve.once("GET", "/version", lambda _: body)
-    assert "is not that of Proxmox" in refusal(survey.version, connect()).message
+    assert "is not that of Proxmox" in refusal(capabilities.version, connect()).message
 
 
 def test_a_refused_parameter_is_named(connect, pve):

@@ -6,15 +6,18 @@ from contextlib import contextmanager
 import pytest
 from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import keys, verify
-from omnia_guest.evidence.trust import Trust
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.signing import keys
+from omnia_guest.evidence.signing.trust import Trust
 from omnia_guest.profiles import catalog
-from omnia_guest.qualify import hardware, labs, session, suites
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.plan import Plan
-from omnia_guest.qualify.provider import Guest, Unsupported
+from omnia_guest.qualify.lab import labs
+from omnia_guest.qualify.lab.plan import Plan
+from omnia_guest.qualify.lab.provider import Guest, Unsupported
 from omnia_guest.qualify.proxmox import api, backend, run, server
-from omnia_guest.qualify.scenario import Scenario
+from omnia_guest.qualify.runner import session
+from omnia_guest.qualify.scenarios import hardware, suites
+from omnia_guest.qualify.scenarios.hardware import Hardware
+from omnia_guest.qualify.scenarios.scenario import Scenario
 
 from tests import support
 from tests.platforms import pve_schema

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from omnia_guest.core import process
 from omnia_guest.core.findings import Stage
-from omnia_guest.evidence.trust import load_trust
-from omnia_guest.qualify import run, session
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.scenario import Scenario
+from omnia_guest.evidence.signing.trust import load_trust
+from omnia_guest.qualify import run
+from omnia_guest.qualify.runner import session
+from omnia_guest.qualify.scenarios.hardware import Hardware
+from omnia_guest.qualify.scenarios.scenario import Scenario
 
 from tests.platforms.pve import Pve
 

@@ -4,11 +4,12 @@ import socket
 from pathlib import Path
 
 import pytest
-from omnia_guest.evidence import supplement, verify
-from omnia_guest.evidence.trust import Trust
-from omnia_guest.qualify import labs, suites
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.scenario import Scenario
+from omnia_guest.evidence.release import supplement, verify
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.qualify.lab import labs
+from omnia_guest.qualify.scenarios import suites
+from omnia_guest.qualify.scenarios.hardware import Hardware
+from omnia_guest.qualify.scenarios.scenario import Scenario
 
 from tests import support
 from tests.platforms.pve_http import SECRET

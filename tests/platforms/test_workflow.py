@@ -3,9 +3,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import conda
+from omnia_guest.builder.sources import conda
 from omnia_guest.core import documents
-from omnia_guest.qualify import suites
+from omnia_guest.qualify.scenarios import suites
 
 ROOT = Path(__file__).parents[2]
 WORKFLOW = ROOT / "examples" / "qualify.github.yml"

@@ -1,7 +1,6 @@
 import pytest
 from omnia_guest.profiles import catalog
-from omnia_guest.profiles.check import check
-from omnia_guest.profiles.facts import HardwareFacts
+from omnia_guest.profiles.check import HardwareFacts, check
 
 PROFILE, SIZES = catalog.profile(), catalog.group().minimum
 GOOD = {

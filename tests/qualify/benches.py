@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 from omnia_guest.core.findings import USUAL_OWNER, Stage
 from omnia_guest.inventory.site import Node
-from omnia_guest.qualify.bench import Bench, Seat
-from omnia_guest.qualify.product import Reply
-from omnia_guest.qualify.provider import Guest
+from omnia_guest.qualify.lab.product import Reply
+from omnia_guest.qualify.lab.provider import Guest
+from omnia_guest.qualify.lab.scenario_state import Bench, Seat
 
 
 @dataclass

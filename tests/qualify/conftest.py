@@ -3,7 +3,9 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
-from omnia_guest.evidence import keys, layout, provenance
+from omnia_guest.evidence import layout
+from omnia_guest.evidence.signing import keys
+from omnia_guest.evidence.statements import provenance
 from omnia_guest.profiles import catalog
 from omnia_guest.seed import nocloud
 

@@ -5,9 +5,9 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from omnia_guest.qualify import labs
-from omnia_guest.qualify.hardware import Hardware
-from omnia_guest.qualify.scenario import Scenario
+from omnia_guest.qualify.lab import labs
+from omnia_guest.qualify.scenarios.hardware import Hardware
+from omnia_guest.qualify.scenarios.scenario import Scenario
 
 # SeaBIOS gives up on a blank disk sooner than OVMF does.
 QUICK = Scenario(

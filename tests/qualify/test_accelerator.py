@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from omnia_guest.builder import candidate
 from omnia_guest.core.process import Completed
-from omnia_guest.qualify import accelerator, doctor
-from omnia_guest.qualify.accelerator import Answer, Facts
-from omnia_guest.qualify.hardware import X86_64_V2
+from omnia_guest.qualify import doctor
+from omnia_guest.qualify.lab import accelerator
+from omnia_guest.qualify.lab.accelerator import Answer, Facts
+from omnia_guest.qualify.scenarios.hardware import X86_64_V2
 
 from tests.support import run_cli
 

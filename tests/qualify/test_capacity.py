@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 from omnia_guest.core.findings import Failure
-from omnia_guest.qualify.capacity import Host, fit
-from omnia_guest.qualify.provider import Setup
-from omnia_guest.qualify.suites import ONE_NODE
+from omnia_guest.qualify.lab.capacity import Host, fit
+from omnia_guest.qualify.lab.provider import Setup
+from omnia_guest.qualify.scenarios.suites import ONE_NODE
 
 FOUR = [ONE_NODE.model_copy(update={"name": name}) for name in "abcd"]
 

@@ -5,8 +5,8 @@ from contextlib import chdir
 
 import pytest
 from omnia_guest.core.wait import Deadline
-from omnia_guest.qualify import suites
 from omnia_guest.qualify.checks import CHECKS, boot
+from omnia_guest.qualify.scenarios import suites
 
 from tests.qualify.benches import failing, guests_say, healthy
 

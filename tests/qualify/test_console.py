@@ -1,5 +1,5 @@
 import pytest
-from omnia_guest.qualify import console
+from omnia_guest.qualify.lab import console
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ A node's cable stands in for QMP's link, so `undisturbed` has no part here.
 from types import SimpleNamespace
 
 import pytest
-from omnia_guest.qualify import suites
-from omnia_guest.qualify.bench import Bench, Seat
 from omnia_guest.qualify.checks import CHECKS
-from omnia_guest.qualify.product import Reply
+from omnia_guest.qualify.lab.product import Reply
+from omnia_guest.qualify.lab.scenario_state import Bench, Seat
+from omnia_guest.qualify.scenarios import suites
 
 from tests.cluster.nodes import Network
 from tests.cluster.site import VIP, Site, built_tree

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import inspection
-from omnia_guest.core import events, namespaces, wait
+from omnia_guest.builder.image import inspection
+from omnia_guest.core import events, wait
 from omnia_guest.core.findings import Failure, Stage
-from omnia_guest.evidence import verify
-from omnia_guest.evidence.trust import Trust
-from omnia_guest.qualify import labs
-from omnia_guest.qualify.hardware import Hardware
+from omnia_guest.core.process import namespaces
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.qualify.lab import labs
+from omnia_guest.qualify.scenarios.hardware import Hardware
 
 from tests.qualify.real import QUICK, alive, processes_in
 

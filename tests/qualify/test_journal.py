@@ -1,7 +1,7 @@
 import json
 
 from omnia_guest.core import events
-from omnia_guest.qualify.journal import Relay
+from omnia_guest.qualify.runner.journal import Relay
 
 
 def test_workers_steps_nest_apart_and_a_dead_workers_steps_fail(tmp_path):

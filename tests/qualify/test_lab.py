@@ -7,9 +7,12 @@ import subprocess
 import pytest
 from omnia_guest.core import files, wait
 from omnia_guest.core.findings import Failure
-from omnia_guest.evidence import verify
-from omnia_guest.evidence.trust import Trust
-from omnia_guest.qualify import accelerator, labs, run, session, suites
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.qualify import run
+from omnia_guest.qualify.lab import accelerator, labs
+from omnia_guest.qualify.runner import session
+from omnia_guest.qualify.scenarios import suites
 
 from tests.qualify.real import QUICK, alive, kept_lab
 from tests.support import run_cli

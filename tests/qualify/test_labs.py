@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from omnia_guest.core.findings import Failure
-from omnia_guest.qualify import labs
+from omnia_guest.qualify.lab import labs
 
 from tests.support import run_cli
 

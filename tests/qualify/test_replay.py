@@ -1,7 +1,9 @@
 import json
 
 from omnia_guest.evidence import layout
-from omnia_guest.qualify import accelerator, replay, suites
+from omnia_guest.qualify.lab import accelerator
+from omnia_guest.qualify.recording import replay
+from omnia_guest.qualify.scenarios import suites
 
 from tests.qualify.real import QUICK
 from tests.support import add_record, make_candidate, make_release, run_cli

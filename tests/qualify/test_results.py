@@ -6,11 +6,12 @@ from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
 
 import pytest
-from omnia_guest.evidence import verify
-from omnia_guest.evidence.trust import Trust
-from omnia_guest.qualify import records, results
-from omnia_guest.qualify.session import Run
-from omnia_guest.qualify.suites import ONE_NODE
+from omnia_guest.evidence.release import verify
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.qualify.recording import records
+from omnia_guest.qualify.runner import results
+from omnia_guest.qualify.runner.session import Run
+from omnia_guest.qualify.scenarios.suites import ONE_NODE
 
 from tests.support import make_candidate
 

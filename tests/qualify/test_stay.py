@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from omnia_guest.core import wait
-from omnia_guest.qualify import labs
+from omnia_guest.qualify.lab import labs
 
 from tests.qualify.daemons import libvirtd
 from tests.support import run_cli

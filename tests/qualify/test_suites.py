@@ -1,6 +1,6 @@
 import pytest
 from omnia_guest.profiles import catalog
-from omnia_guest.qualify import hardware, suites
+from omnia_guest.qualify.scenarios import hardware, suites
 
 
 def untested(scenarios):

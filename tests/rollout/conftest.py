@@ -1,6 +1,6 @@
 import pytest
 from omnia_guest.core import documents
-from omnia_guest.evidence import keys
+from omnia_guest.evidence.signing import keys
 
 from tests.support import run_cli
 

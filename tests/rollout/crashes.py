@@ -9,8 +9,8 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from omnia_guest.core.findings import Failure, Finding, Stage
-from omnia_guest.rollout import journal
-from omnia_guest.rollout.engine import drive
+from omnia_guest.rollout.session import drive
+from omnia_guest.rollout.state import journal
 
 # "half" does part of the step's work. "torn" is a kill while the step's intent is being written.
 KINDS = ("torn", "kill before", "kill half", "kill after", "fail before", "fail half", "fail after")

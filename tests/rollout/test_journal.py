@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from omnia_guest.core import files, secrets
 from omnia_guest.core.findings import Failure, Stage
-from omnia_guest.rollout import journal
 from omnia_guest.rollout.drivers.fleet import Fleet
 from omnia_guest.rollout.drivers.gates import Gates
 from omnia_guest.rollout.machines.common import Problem
 from omnia_guest.rollout.machines.compute import Outcome
+from omnia_guest.rollout.state import journal
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import run_cli

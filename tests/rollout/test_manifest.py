@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 from omnia_guest.core.findings import Stage
-from omnia_guest.evidence import bundle, keys
-from omnia_guest.evidence.trust import Trust
-from omnia_guest.rollout import signing
-from omnia_guest.rollout.artifacts import Keep, Origin
+from omnia_guest.evidence.signing import bundle, keys
+from omnia_guest.evidence.signing.trust import Trust
+from omnia_guest.rollout.update import signing
+from omnia_guest.rollout.update.artifacts import Keep, Origin
 
 from tests import web
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 from omnia_guest.rollout.machines import oim
 from omnia_guest.rollout.machines.common import Problem
-from omnia_guest.rollout.manifest import Manifest
+from omnia_guest.rollout.update.manifest import Manifest
 
 from tests.rollout.crashes import Crashing, explore, faults
 

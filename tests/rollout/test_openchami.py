@@ -12,10 +12,10 @@ from omnia_guest.rollout.drivers.boot import Booter
 from omnia_guest.rollout.drivers.openchami import Service, by_service
 from omnia_guest.rollout.drivers.site import reach
 from omnia_guest.rollout.machines.compute import Assignment
-from omnia_guest.rollout.manifest import Manifest
 from omnia_guest.rollout.onhost import http
-from omnia_guest.rollout.plan import Member
-from omnia_guest.rollout.settings import OpenChami, Settings
+from omnia_guest.rollout.planning.plan import Member
+from omnia_guest.rollout.planning.settings import OpenChami, Settings
+from omnia_guest.rollout.update.manifest import Manifest
 
 from tests.rollout.openchami import TOKEN, StandIn
 from tests.rollout.pki import certificates

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from omnia_guest.rollout.values import expand, fold
+from omnia_guest.rollout.update.values import expand, fold
 
 from tests.support import run_cli
 

@@ -1,7 +1,7 @@
 from omnia_guest.core import documents, files
 from omnia_guest.rollout.drivers.ansible import Host
 from omnia_guest.rollout.drivers.site import reach
-from omnia_guest.rollout.settings import Settings
+from omnia_guest.rollout.planning.settings import Settings
 
 
 def test_a_sites_role_replaces_ours_of_the_same_name(tmp_path):

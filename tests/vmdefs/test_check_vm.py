@@ -3,8 +3,8 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from omnia_guest.configure import vmdefs
-from omnia_guest.configure.vmdefs.judge import judge
+from omnia_guest.configure.delivery import vmdefs
+from omnia_guest.configure.delivery.vmdefs.judge import judge
 from omnia_guest.core.findings import Failure
 from omnia_guest.profiles import catalog
 

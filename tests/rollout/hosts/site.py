@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from omnia_guest.core import documents, files, process, wait
 from omnia_guest.core.findings import Stage
-from omnia_guest.evidence import keys
+from omnia_guest.evidence.signing import keys
 
 from tests.rollout.pki import certificates
 from tests.support import Ran

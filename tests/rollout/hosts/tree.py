@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from omnia_guest.builder import debian
-from omnia_guest.builder.settings import BuildSettings
-from omnia_guest.builder.tree import digest
+from omnia_guest.builder.sources.settings import BuildSettings
+from omnia_guest.builder.store.tree import digest
 from omnia_guest.core import files, paths
 from omnia_guest.core.findings import Stage
 

@@ -1,0 +1,1 @@
+"""From a root tree to a disk, and looking into one."""

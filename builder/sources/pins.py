@@ -1,0 +1,28 @@
+"""The committed pins of what does not come from Debian."""
+
+from pathlib import Path
+
+from ...core import documents
+from ...core.documents import Model
+from ...core.findings import Failure, Finding, Stage
+from .lock import CondaPackage
+
+
+class Pins(Model):
+    coredns: CondaPackage
+    kubernetes: dict[str, tuple[CondaPackage, ...]]
+
+
+def load() -> Pins:
+    return documents.load(Path(__file__).with_name("pins.yml"), Pins)
+
+
+def kubernetes(wanted: str) -> tuple[CondaPackage, ...]:
+    """The packages of a version, given as 1.34, 1.34.3 or v1.34.3."""
+    known = load().kubernetes
+    for version, packages in known.items():
+        if wanted.removeprefix("v") in (version, version.rpartition(".")[0]):
+            return packages
+    fix = f"Choose one of {', '.join(known)}, or name its programs in a build file (--config)."
+    message = f"Kubernetes {wanted} is not pinned."
+    raise Failure(Finding(Stage.INPUT, message, fix, field="kubernetes", expected=list(known), found=wanted))

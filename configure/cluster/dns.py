@@ -1,0 +1,52 @@
+"""The cluster's DNS, and the probe pods that test it."""
+
+import re
+from functools import partial
+from ipaddress import ip_address
+
+from ..guests.guest import Guest
+from ..guests.run import Run
+from . import kubeadm
+from .render import probe
+
+COREFILE = "/api/v1/namespaces/kube-system/configmaps/coredns"
+DEPLOYMENT = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
+
+
+async def install_dns(run: Run, guest: Guest) -> None:
+    """No pod can start yet, as there is no pod network, so none meets kubeadm's own Corefile."""
+    await kubeadm.phases(guest, "init", "addon coredns")
+    upstream = any(not ip_address(each).is_loopback for each in guest.readings.host.nameservers)
+
+    async def adapt() -> None:
+        stock = (await guest.api.get(COREFILE))["data"]["Corefile"]
+        corefile = adapted(stock, guest.manifest.images["coredns"], upstream)
+        await guest.api.patch(COREFILE, {"data": {"Corefile": corefile}})
+        await guest.api.patch(DEPLOYMENT, {"spec": {"replicas": min(2, len(run.site.nodes))}})
+
+    await kubeadm.retried(guest, adapt)
+
+
+def adapted(corefile: str, image: str, upstream: bool) -> str:
+    version = tuple(int(number) for number in re.findall(r"\d+", image.rpartition(":")[2])[:3])
+    if version < (1, 9, 4):  # when `cache` learned `disable`
+        corefile = re.sub(r"(?m)^ *disable .*\n", "", corefile)
+    if not upstream:  # CoreDNS refuses to start with nowhere to forward to
+        corefile = re.sub(r"(?m)^ *forward [^{\n]*(\{[^}]*\})?\n", "", corefile)
+    return corefile
+
+
+async def add_second_server(run: Run, pilot: Guest) -> None:
+    """For a cluster that grows from one node."""
+    if (await pilot.api.get(DEPLOYMENT)).get("spec", {}).get("replicas") == 1:
+        grow = partial(pilot.api.patch, DEPLOYMENT, {"spec": {"replicas": 2}})
+        await run.change(pilot, "add a second DNS server", partial(kubeadm.retried, pilot, grow))
+
+
+async def install_probe(run: Run, pilot: Guest) -> None:
+    async def apply() -> None:
+        for path, item in probe.objects(pilot.manifest.images["probe"]).items():
+            await pilot.api.apply(path, item)
+
+    if (run.imagined and not pilot.joined) or not await pilot.api.get(probe.DAEMON_SET):
+        await run.change(pilot, "install the readiness probe", partial(kubeadm.retried, pilot, apply))

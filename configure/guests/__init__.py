@@ -1,0 +1,1 @@
+"""One run's hold on its guests: what it saw there, what it changes, and what it reports."""

@@ -1,0 +1,99 @@
+"""Decide, before any guest is touched, which releases the site trusts and whether they allow the group."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...core.findings import Failure, Finding, Severity, Stage, user
+from ...evidence.release import grade
+from ...evidence.release.verify import Verified, verify_candidate, verify_release
+from ...evidence.signing.trust import load_trust
+from ...inventory.site import ReleaseSettings
+from ...profiles.catalog import FIRST_GROUP
+from ...profiles.model import Group
+
+
+@dataclass(frozen=True)
+class Admitted:
+    releases: list[Verified]  # a guest must carry the build id of one of them
+    group: Group
+    warnings: list[Finding]
+
+    @property
+    def candidate(self) -> bool:
+        return self.releases[0].candidate
+
+    def release_of(self, build_id: str) -> Verified | None:
+        return next((release for release in self.releases if release.build_id == build_id), None)
+
+
+def admit(
+    site: ReleaseSettings,
+    *,
+    group: str = FIRST_GROUP,
+    candidate: Path | None = None,
+    allow_development: bool = False,
+    disks: bool = False,
+) -> Admitted:
+    """A candidate waives the record, approval and grade gates, and nothing else.
+
+    Only with `disks` are the disk files needed and read.
+    """
+    if site.lab_adjustments and not candidate:
+        message = "lab_adjustments are only for qualifying a candidate."
+        raise Failure(Finding(Stage.INPUT, message, "Remove them from site.yml.", field="lab_adjustments"))
+    if not candidate and not site.release:
+        fix = "Set `release` in site.yml, or give --release."
+        raise Failure(Finding(Stage.ARTIFACT, "No release is named.", fix, field="release", owner=user()))
+    trust = load_trust(key=site.key, trust=site.trust)
+    if candidate:
+        releases = [verify_candidate(candidate, trust, disks=disks)]
+    else:
+        releases = [verify_release(folder, trust, disks=disks) for folder in site.release]
+    for release in releases:
+        _require_group(release, group)
+    releases = [_with_profile(release, site.profile, group) for release in releases]
+    warnings = [each for release in releases for each in _grade(release, allow_development)]
+    warnings += [each for release in releases for each in grade.ageing(release, datetime.now(UTC))]
+    return Admitted(releases, releases[0].groups[group], warnings)
+
+
+def _require_group(release: Verified, group: str) -> None:
+    if group not in release.groups or not (release.candidate or release.qualifies(group)):
+        lacking = "; ".join(release.standing(group).missing)
+        message = f"Release {release.version} does not qualify the group {group}. It lacks: {lacking}."
+        fix = "It needs a group file, a passed record, and approvals from product and validation."
+        raise Failure(Finding(Stage.SCOPE, message, fix, field="group", found=group))
+
+
+def _with_profile(release: Verified, name: str | None, group: str) -> Verified:
+    """Another of the release's profiles is of production grade only with a qualified record of its own."""
+    if name is None or name == release.profile.name:
+        return release
+    if name not in release.profiles:
+        message = f"Release {release.version} has no profile {name}."
+        fix = f"Name one of: {', '.join(release.profiles)}."
+        known = list(release.profiles)
+        raise Failure(Finding(Stage.INPUT, message, fix, field="profile", expected=known, found=name))
+    shown = any(
+        (each.profile, each.group, each.verdict) == (name, group, "qualified") for each in release.records
+    )
+    missing = [] if shown else [f"a qualified record for the profile {name}"]
+    return replace(release, profile=release.profiles[name], missing=release.missing + missing)
+
+
+def _grade(release: Verified, allow_development: bool) -> list[Finding]:
+    if release.candidate:
+        message = f"{release.version} is a candidate: no record or approval was checked."
+        return [
+            Finding(Stage.ARTIFACT, message, "Use it in a lab only.", Severity.WARNING, field="candidate")
+        ]
+    if not release.missing:
+        return []
+    message = f"Release {release.version} is of development grade. It lacks: {'; '.join(release.missing)}."
+    if not allow_development:
+        fix = "Use a production release, or accept this one with --allow-development."
+        raise Failure(
+            Finding(Stage.ARTIFACT, message, fix, field="grade", expected="production", found=release.grade)
+        )
+    return [Finding(Stage.ARTIFACT, message, "Keep it out of production.", Severity.WARNING, field="grade")]

@@ -1,0 +1,119 @@
+"""One run against a site, and the one place where a guest gets changed."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ...core import events, wait
+from ...core.findings import Failure, Finding, Stage
+from ...inventory.site import Node, Site
+from ..onguest.journal import journals
+from ..ssh.remote import File, Pace
+from .adjustments import Tuning, for_adjustments
+from .crashloop import unless_crashing
+from .guest import Guest
+from .kube import Unanswered
+from .observed import CLAIM, Claim, Readings
+from .release_gate import Admitted
+from .report import NodeReport, Report
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    dry_run: bool = False
+    replace: Sequence[str] = ()  # hostnames or addresses
+    settle: float = 5  # how long readiness must hold, in seconds
+    wait: float | None = None  # for readiness; the default depends on whether anything was changed
+    # No command sets these two. They let tests run on containers, which have no firmware or cloud-init.
+    tuning: Tuning | None = None
+    amend: Callable[[Node, Readings], Readings] | None = None
+
+
+@dataclass
+class Run:
+    site: Site
+    admitted: Admitted
+    options: Options = field(default_factory=Options)
+
+    def __post_init__(self) -> None:
+        adjustments = self.site.lab_adjustments
+        self.tuning = self.options.tuning or for_adjustments(
+            "patience" in adjustments, "one-vcpu" in adjustments
+        )
+        self.guests: list[Guest] = []  # those that we reached, in the site's order
+        self.report = Report({n.hostname: NodeReport(n.hostname, str(n.address)) for n in self.site.nodes})
+
+    @property
+    def pace(self) -> Pace:
+        return self.tuning.pace
+
+    @property
+    def vip(self) -> str:
+        return str(self.site.cluster.vip)
+
+    @property
+    def imagined(self) -> bool:
+        """A dry run has passed over a change, so the cluster is not what later steps would meet."""
+        return self.options.dry_run and bool(self.report.changes)
+
+    def node_name(self, node: Node) -> str:
+        return node.hostname if self.site.cluster.node_names == "hostname" else str(node.address)
+
+    def settings(self, guest: Guest) -> dict[str, str]:
+        """What cannot change once a node is part of the cluster."""
+        cluster = self.site.cluster
+        fixed = ("name", "vip", "pod_cidr", "service_cidr", "cni", "node_names")
+        return {f"cluster.{key}": str(getattr(cluster, key)) for key in fixed} | {
+            "node.address": guest.address,
+            "node.name": guest.name,
+        }
+
+    def stop_on_errors(self) -> None:
+        if self.report.errors:
+            raise Failure
+
+    async def change(self, guest: Guest, what: str, action: Callable[[], Awaitable[object]]) -> None:
+        """Every change goes through here, so a dry run takes the same path and only leaves out `action`."""
+        self.report.changes.append({"node": guest.hostname, "change": what})
+        if self.options.dry_run:
+            events.note(f"{guest.hostname}: would {what}", node=guest.hostname)
+            return
+        with events.step(f"{guest.hostname}: {what}", node=guest.hostname, change=what):
+            await action()
+
+    async def install(
+        self, guest: Guest, what: str, name: str, files: Sequence[File], then: Sequence[Sequence[str]] = ()
+    ) -> None:
+        """Put a named set of files in place and run `then`, unless both were done before."""
+        if self.imagined and {"node": guest.hostname, "change": what} in self.report.changes:
+            return
+        if not await guest.remote.installed(name, files):
+            await self.change(guest, what, lambda: guest.remote.install(name, files, then))
+
+    async def stake(self, guest: Guest, claim: Claim) -> None:
+        """For use inside a change."""
+        await guest.remote.write(File(CLAIM, claim.model_dump_json(indent=2) + "\n"))
+        await guest.look_again()
+
+    async def until(self, guest: Guest, what: str, probe: Callable[[], Awaitable[T | None]]) -> T:
+        """Wait inside a change for the probe's first true value, watching the guest's pods meanwhile."""
+        said = ""
+
+        async def attempt() -> T | None:
+            nonlocal said
+            try:
+                return await probe()
+            except Unanswered as unanswered:
+                said = f" {unanswered}"
+                return None
+
+        polling = wait.until_async(attempt, timeout=self.pace.start, interval=self.pace.poll)
+        if found := await unless_crashing(guest, polling):
+            return found
+        journal = await guest.remote.call(journals, ["kubelet"], 8, "cat", self.pace.command)
+        lines = "\n".join(line[:300] for line in journal["kubelet"].splitlines())
+        message = f"Waited {self.pace.start:g} s in vain for {what}.{said}\nThe kubelet's log ends:\n{lines}"
+        fix = "Run again, which resumes here. `omnia-guest support-bundle` collects all the logs."
+        raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=guest.hostname, field="timeout"))

@@ -1,0 +1,1 @@
+"""The commands for a cluster that exists, one a file."""

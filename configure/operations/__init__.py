@@ -1,1 +1,0 @@
-"""What a cluster needs beyond Ready nodes: images, add-ons, workers, certificates, snapshots, upgrades."""

@@ -1,0 +1,1 @@
+"""Log in to a guest, and call into it."""

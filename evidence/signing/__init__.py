@@ -1,0 +1,1 @@
+"""Keys, whom to trust, and the envelopes that hold signatures."""

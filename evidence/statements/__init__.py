@@ -1,0 +1,1 @@
+"""What is said about a disk, one kind of statement a file."""

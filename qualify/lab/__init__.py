@@ -1,0 +1,1 @@
+"""A lab's parts, whichever provider runs its guests."""

@@ -1,0 +1,185 @@
+"""Turn a run into records, and put them in a candidate."""
+
+import hashlib
+import shutil
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ...core import documents, files, paths
+from ...core.findings import Finding, Stage
+from ...evidence import layout
+from ...evidence.release.verify import Verified
+from ...evidence.signing.keys import Signer
+from ...evidence.statements import attempts, record
+from ...evidence.statements.record import Record
+from ...profiles.catalog import FIRST_GROUP
+from ...profiles.model import Profile
+from ..runner.results import Outcome
+from ..runner.session import Run
+from ..scenarios import hardware
+
+COMPLETE_SUITE = "full"  # the one that must boot every value
+
+
+def of_run(release: Verified, run: Run, suite: str) -> Record:
+    """The provider's own record, in which look-alikes have no part."""
+    outcomes = [each for each in run.outcomes if not each.scenario.look_alike]
+    booted = [guest for each in outcomes if each.passed for guest in each.scenario.covers]
+    untested = hardware.untested(release.profile, booted)
+    reasons = _failures(outcomes)
+    if untested and suite == COMPLETE_SUITE:
+        reasons.append(f"no passing boot had {', '.join(untested)}")
+    return _record(
+        release,
+        release.profile,
+        platform=run.plan.provider,
+        verdict="failed" if reasons else "qualified",
+        reason="; ".join(reasons),
+        suite=suite,
+        untested=untested,
+        **_what_ran(run, outcomes),
+    )
+
+
+def of_look_alikes(release: Verified, run: Run, suite: str) -> list[Record]:
+    """One for each imitated platform and profile. They qualify nothing, so every value stays untested."""
+    grouped: dict[tuple[str, str], list[Outcome]] = {}
+    for each in run.outcomes:
+        if each.scenario.look_alike:
+            grouped.setdefault((each.scenario.look_alike, each.scenario.profile), []).append(each)
+    return [
+        _record(
+            release,
+            release.profiles[profile],
+            platform=f"{platform}-look-alike",
+            verdict="failed" if _failures(outcomes) else "look-alike",
+            reason="; ".join(_failures(outcomes)) or f"QEMU imitated the hardware; no {platform} took part",
+            suite=suite,
+            untested=hardware.untested(release.profiles[profile], []),
+            **_what_ran(run, outcomes),
+        )
+        for (platform, profile), outcomes in grouped.items()
+    ]
+
+
+def without_boot(
+    release: Verified, platform: str, suite: str, verdict: record.Verdict, reason: str
+) -> Record:
+    return _record(
+        release,
+        release.profile,
+        platform=platform,
+        verdict=verdict,
+        reason=reason,
+        suite=suite,
+        accelerator=None,
+        provider=platform,
+        untested=hardware.untested(release.profile, []),
+        started=datetime.now(UTC),
+    )
+
+
+def store(
+    folder: Path,
+    made: Record,
+    signer: Signer,
+    run: Run | None = None,
+    more: Mapping[str, object] | None = None,
+) -> None:
+    """The record of that name is kept as an attempt. An interruption leaves a folder that still verifies."""
+    record.log(folder, made, signer, _remember(made, signer))
+    home = record.folder(folder, made)
+
+    def remove() -> None:
+        (folder / layout.record_bundle(made.name)).unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+
+    try:
+        remove()
+        files.make_folder(home)
+        if run:
+            _copy_exhibits(run, made, home)
+        for name, content in (more or {}).items():
+            files.write_json(home / name, content)
+        record.write(folder, made, signer)
+    except BaseException:
+        remove()
+        raise
+
+
+def findings(outcomes: Sequence[Outcome], workdir: Path) -> list[Finding]:
+    """The first check that did not pass in each scenario."""
+    return [
+        Finding(
+            Stage.ARTIFACT,
+            f"The scenario {check.scenario} failed at {check.name}: {check.detail}",
+            f"Its consoles and the product's output are in {workdir}. To look at the guests, run "
+            f"`omnia-release qualify` with `--scenario {check.scenario} --keep`.",
+            field=check.name,
+        )
+        for each in outcomes
+        for check in [check for check in each.checks if check.result != "passed"][:1]
+    ]
+
+
+def refusals(made: Sequence[Record]) -> list[Finding]:
+    fix = "Mend that, then qualify again."
+    failed = [each for each in made if each.verdict == "failed"]
+    return [Finding(Stage.ARTIFACT, f"Not qualified: {each.reason}.", fix) for each in failed]
+
+
+def _remember(made: Record, signer: Signer) -> list[attempts.Attempt]:
+    """This lab's failures with this disk. They are kept outside too, so a fresh copy of it hides none."""
+    lab = hashlib.sha256(signer.public.hint.encode()).hexdigest()[:16]
+    path = paths.state_dir() / "attempts" / f"{made.disk_sha256}-{lab}.json"
+    if made.verdict == "failed":
+        with files.lock(path.with_name(".lock"), stage=Stage.ARTIFACT, timeout=60):
+            known = attempts.merged(_failures_in(path), [made.attempt])
+            files.write_json(path, attempts.Log(attempts=known).model_dump(mode="json"))
+    return _failures_in(path)
+
+
+def _failures_in(path: Path) -> list[attempts.Attempt]:
+    return documents.load_json(path, attempts.Log, stage=Stage.ARTIFACT).attempts if path.exists() else []
+
+
+def _copy_exhibits(run: Run, made: Record, home: Path) -> None:
+    if run.plan.junit.exists():
+        shutil.copyfile(run.plan.junit, home / "junit.xml")
+    for scenario in made.scenarios:
+        for path in run.plan.exhibits(scenario.name).glob("*"):
+            shutil.copyfile(path, home / f"{scenario.name}-{path.name}")
+
+
+def _failures(outcomes: Sequence[Outcome]) -> list[str]:
+    return [f"the scenario {each.scenario.name} failed" for each in outcomes if not each.passed]
+
+
+def _what_ran(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    plan = run.plan
+    adjustments = {name for each in outcomes for name in plan.adjustments.get(each.scenario.name, [])}
+    return {
+        "accelerator": plan.accelerator,
+        "provider": plan.provider,
+        "versions": run.versions,
+        "lab_adjustments": sorted(adjustments),
+        "scenarios": [each.summary() for each in outcomes],
+        "checks": [check for each in outcomes for check in each.checks],
+        "started": run.started,
+        "seconds": round(run.seconds, 1),
+    }
+
+
+def _record(release: Verified, profile: Profile, **fields: Any) -> Record:
+    return Record(
+        profile=profile.name,
+        profile_version=profile.version,
+        profile_sha256=release.digests[layout.profile_file(profile.name)],
+        group=FIRST_GROUP,
+        disk_sha256=release.disk_sha256,
+        build_id=release.build_id,
+        statements=release.groups[FIRST_GROUP].statements,
+        **fields,
+    )

@@ -1,0 +1,83 @@
+"""One worker's part: set a scenario up for its first check, and take it down after its last or a failure."""
+
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ...core import events, files
+from ...core.findings import Failure
+from ..checks import CHECKS
+from ..lab import host_faults, provider, scenario_state
+from ..lab.plan import Plan
+from ..scenarios.scenario import Scenario
+
+KEPT_SECONDS = 24 * 3600
+
+
+class Worker:
+    def __init__(self, plan: Plan, provider: provider.Provider) -> None:
+        self.plan, self.provider = plan, provider
+        self.bench: scenario_state.Bench | None = None
+        self.failed: dict[str, str] = {}  # by scenario, the check that stopped it
+        self._open = ExitStack()
+
+    def check(self, scenario: Scenario, position: int) -> str:
+        """Raises `HostFault` if what stopped the check says nothing of the disk."""
+        name = scenario.checks[position]
+        # Leaving this block takes the scenario down, unless more checks are to come.
+        with self._open as stack:
+            self.failed[scenario.name] = name
+            if position == 0:
+                self.bench = None
+                try:
+                    self.bench = self._set_up(scenario, stack)
+                except Exception as error:
+                    self._blame_host(error, at_start=True)
+                    raise host_faults.HostFault(
+                        f"the guests were not set up: {error}", at_start=True
+                    ) from error
+            assert self.bench
+            try:
+                # Workers' lines mix, so each says whose it is.
+                with events.step(f"{scenario.name}: {name}" if self.plan.scenarios[1:] else name):
+                    detail = CHECKS[name](self.bench)
+            except Exception as error:
+                self._blame_host(error, at_start=position == 0)
+                self._look_back(self.bench, error)
+                raise
+            del self.failed[scenario.name]
+            if position + 1 < len(scenario.checks):
+                self._open = stack.pop_all()
+            elif self.plan.keep == "passed":
+                self._keep(self.bench)
+        return detail
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _set_up(self, scenario: Scenario, stack: ExitStack) -> scenario_state.Bench:
+        stack.enter_context(events.step(f"Scenario {scenario.name}"))
+        ready = stack.enter_context(scenario_state.set_up(self.plan, scenario, self.provider))
+        files.write_json(self.plan.workdir / "versions.json", self.provider.versions())
+        return ready
+
+    def _blame_host(self, error: Exception, *, at_start: bool) -> None:
+        machines = {seat.name: seat.machine for seat in self.bench.seats} if self.bench else {}
+        shared = self.plan.settings.get("shared")
+        folders = [self.plan.folder, self.plan.workdir, *([Path(shared)] if shared else [])]
+        if fault := host_faults.behind(error, machines, folders, at_start=at_start):
+            raise fault from error
+
+    def _look_back(self, failed: scenario_state.Bench, error: Exception) -> None:
+        for seat in failed.seats:
+            with suppress(Failure):  # the VM may be gone, and the first error matters more
+                seat.machine.screenshot()
+        events.note(f"{failed.scenario.name}: {error}")  # the suite may run for another hour
+        if self.plan.keep == "failed":
+            self._keep(failed)
+
+    def _keep(self, kept: scenario_state.Bench) -> None:
+        name = self.plan.name
+        message = f"The guests stay up: `omnia-release lab ssh {name}`, then `omnia-release lab down {name}`."
+        events.note(message, kept=kept.scenario.name)
+        time.sleep(KEPT_SECONDS)

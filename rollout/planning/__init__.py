@@ -1,0 +1,1 @@
+"""From a site's settings and topology to a plan. Nothing here connects to a host."""

@@ -1,0 +1,1 @@
+"""An update: its manifest, its artifacts and its signature."""
