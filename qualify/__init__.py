@@ -1,5 +1,6 @@
 """The lab: boot a candidate and record what ran."""
 
-from ..core import aliases
+# Not relative: pytest also loads this file by its path, on the way to runner/test_scenarios.py.
+from omnia_guest.core import aliases
 
 aliases.install()

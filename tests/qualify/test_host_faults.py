@@ -69,10 +69,11 @@ def mounted(script, *words):
     return [*unshare, "sh", "-ec", f'{script}; shift {len(words)}; exec "$@"', "sh", *words]
 
 
-def running(words):
+def running(command, words):
     """The one lab's last process with these in its command line, once the guest runs its boot sector."""
 
     def find():
+        assert command.poll() is None, command.communicate()
         for lab in labs.existing():
             if any(b"Booting from" in log.read_bytes() for log in lab.folder.glob("vms/*/*/console.log")):
                 inside = processes_in(Path(f"/proc/{lab.first_process()}/ns/pid").readlink())
@@ -118,7 +119,7 @@ def test_a_disk_that_fills_while_the_guest_runs(booting, tmp_path):
 def test_a_process_killed_for_memory(booting, victim, number, said):
     candidate = booting(HALT)
     with qualifying(candidate) as command:
-        os.kill(running(victim), number)
+        os.kill(running(command, victim), number)
         assert said in hosts_fault(command, candidate)
 
 
