@@ -39,9 +39,8 @@ class Moved:
 def export(lock: Lock, tools: list[CondaPackage], settings: BuildSettings, out: Path) -> Moved:
     """What the pool lacks is fetched first. The same lock gives the same bytes."""
     if out.is_dir():
-        raise Failure(
-            Finding(Stage.INPUT, f"{out} is a folder.", "Name a file, such as pool.tar.", field="--out")
-        )
+        message = f"{out} is a folder."
+        raise Failure(Finding(Stage.INPUT, message, "Name a file, such as pool.tar.", field="--out"))
     with pruning.using(), files.scratch(out.absolute().parent) as work:
         found = {
             *site_downloads.site_files(

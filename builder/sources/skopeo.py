@@ -74,6 +74,5 @@ def _keep(key: str, image: Path) -> list[Blob]:
 
 
 def _refusal(key: str, problem: str, fix: str) -> Failure:
-    return Failure(
-        Finding(Stage.INPUT, f"The image {key} is refused: {problem}.", fix, field=f"images.{key}")
-    )
+    message = f"The image {key} is refused: {problem}."
+    return Failure(Finding(Stage.INPUT, message, fix, field=f"images.{key}"))

@@ -30,9 +30,8 @@ def parse_size(text: str, field: str) -> int:
     """20G and 20GB are powers of ten, 20GiB of two."""
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I?))?B?", text.strip().upper())
     if not match:
-        raise Failure(
-            Finding(Stage.INPUT, f"{text!r} is not a size.", "Write it as 20G or 500M.", field=field)
-        )
+        message = f"{text!r} is not a size."
+        raise Failure(Finding(Stage.INPUT, message, "Write it as 20G or 500M.", field=field))
     return int(Decimal(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
 
 

@@ -1,17 +1,16 @@
 """Commands that work on live guests."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...core.findings import errors
 from ..common.app import Result, Table, command, new_app
 from .options import SiteOptions
 
 if TYPE_CHECKING:
     from ...configure.guests.run import Options, Run
     from ...configure.workflow import Work
-    from ...core.findings import Finding
 
 app = new_app("")
 Settle = Annotated[float, typer.Option(min=0, max=3600, help="Seconds for which readiness must hold.")]
@@ -70,11 +69,7 @@ def _with_states(run: "Run", result: Result, verdict: str) -> Result:
         show.append(f"Left alone: {others_count:,} of other groups; `omnia-guest inventory` lists them.")
     if addons := run.report.more.get("addons"):
         show.append(Table(["add-on", "state"], [[each["file"], each["state"]] for each in addons]))
-    return Result(result.data, result.findings, show if _failed(result.findings) else [*show, verdict])
-
-
-def _failed(findings: Sequence["Finding"]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
+    return Result(result.data, result.findings, show if errors(result.findings) else [*show, verdict])
 
 
 @command(app, "validate", "omnia-guest validate --site site.yml")

@@ -51,9 +51,8 @@ def is_whole(path: Path) -> bool:
 def require_whole(path: Path) -> None:
     if not (path.stat() and path.is_file() and is_whole(path)):
         message = f"{path} is not a whole etcd snapshot: its checksum does not hold."
-        raise Failure(
-            Finding(Stage.INPUT, message, "Use another copy, or an earlier snapshot.", file=str(path))
-        )
+        fix = "Use another copy, or an earlier snapshot."
+        raise Failure(Finding(Stage.INPUT, message, fix, file=str(path)))
 
 
 def is_of(path: Path, ca_certificate: str) -> bool:
@@ -104,9 +103,8 @@ async def save(run: Run, guest: Guest, out: Path, *, serving: bool = True) -> No
                 os.fsync(file.fileno())
         if not is_whole(draft):
             message = "The snapshot's checksum does not hold after the transfer, so it was not kept."
-            raise Failure(
-                Finding(Stage.APPLICATION, message, "Run again.", node=guest.hostname, field="snapshot")
-            )
+            fix = "Run again."
+            raise Failure(Finding(Stage.APPLICATION, message, fix, node=guest.hostname, field="snapshot"))
         files.write(keys_beside(out), keys.model_dump_json(indent=2) + "\n", mode=0o600)
         draft.rename(out)
     files.sync(out.parent)

@@ -23,9 +23,8 @@ async def push(run: Run, source: Path | None, auth_file: Path | None) -> None:
     images = run.site.images
     if not images.repository:
         fix = "Set images.repository in site.yml to HOST[:PORT]/PATH, in a registry that the workers reach."
-        raise Failure(
-            Finding(Stage.INPUT, "The site names no image repository.", fix, field="images.repository")
-        )
+        message = "The site names no image repository."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="images.repository"))
     if not shutil.which("skopeo", path=process.search_path()):
         fix = "Install the package skopeo, or run `images export` and copy the archives with podman."
         raise Failure(Finding(Stage.INPUT, "Pushing needs the program skopeo.", fix, field="skopeo"))

@@ -30,9 +30,8 @@ def authority(path: Path) -> str:
             found = x509.load_pem_x509_certificates(read_text(path).encode())
     except ValueError:
         fix = "Give the registry's CA certificate, as PEM or DER. Omnia's is pulp_webserver.crt."
-        raise Failure(
-            Finding(Stage.INPUT, f"{path} holds no certificate.", fix, field="images.ca", file=str(path))
-        ) from None
+        message = f"{path} holds no certificate."
+        raise Failure(Finding(Stage.INPUT, message, fix, field="images.ca", file=str(path))) from None
     return "".join(each.public_bytes(Encoding.PEM).decode() for each in found)
 
 

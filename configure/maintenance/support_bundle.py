@@ -44,9 +44,8 @@ _LISTS = ("nodes", "pods", "events", "daemonsets", "deployments")
 async def collect(run: Run, out: Path) -> None:
     """Writes what it could get. What is wrong with the cluster is in the bundle, and fails nothing here."""
     if out.exists():
-        raise Failure(
-            Finding(Stage.INPUT, f"{out} exists.", "Name another file.", field="out", file=str(out))
-        )
+        message = f"{out} exists."
+        raise Failure(Finding(Stage.INPUT, message, "Name another file.", field="out", file=str(out)))
     entries: dict[str, str] = {}
     async with session(run):
         try:

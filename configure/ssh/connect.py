@@ -164,9 +164,8 @@ async def _agent_keys(setting: str | None, pace: Pace) -> AsyncIterator[Sequence
 
 def _bad_config(error: Exception) -> Failure:
     fix = "Correct that file, or name another in ssh.config."
-    return Failure(
-        Finding(Stage.INPUT, f"Cannot use the SSH configuration: {error}", fix, field="ssh.config")
-    )
+    message = f"Cannot use the SSH configuration: {error}"
+    return Failure(Finding(Stage.INPUT, message, fix, field="ssh.config"))
 
 
 def _jump(text: str) -> _Hop:

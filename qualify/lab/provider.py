@@ -14,6 +14,7 @@ from ...inventory.site import Network, Node
 from ..scenarios.hardware import Hardware
 from ..scenarios.scenario import Scenario
 from .accelerator import Name
+from .host_faults import Watched
 from .labs import Lab
 from .plan import Plan
 
@@ -59,18 +60,13 @@ class Guest:
     exhibits: Path  # the folder for its definition, console log and screenshot
 
 
-class Machine(Protocol):
+class Machine(Watched, Protocol):
     @property
     def definition(self) -> Path:
         """As the hypervisor reports it, in a form that `omnia-guest check-vm` reads."""
 
     def console(self) -> str | None:
         """All that the serial console has shown, or None if the provider cannot read it."""
-
-    def running(self) -> bool: ...
-
-    def host_trouble(self) -> str | None:
-        """What the hypervisor shows to have stopped the guest, unless the guest did so itself."""
 
     def disturbances(self) -> list[str]:
         """Each reset, shutdown or pause since the last call."""

@@ -58,9 +58,8 @@ def qualify(
         release = run.verified(folder, trust)
         if not out and not release.candidate:
             message = f"{folder} is published, so it takes no record."
-            raise Failure(
-                Finding(Stage.INPUT, message, "Name a supplement's folder with --out.", field="out")
-            )
+            fix = "Name a supplement's folder with --out."
+            raise Failure(Finding(Stage.INPUT, message, fix, field="out"))
         home = supplement.prepare(out, release) if out else release.folder
         try:
             ran = session.run(release, trust, scenarios, workdir, options)

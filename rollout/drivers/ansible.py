@@ -92,9 +92,8 @@ class Ansible:
             raise KeyboardInterrupt
         if not listener.started:
             message = f"Ansible could not start: {listener.errors.strip()[-600:]}"
-            raise Failure(
-                Finding(Stage.ROLLOUT, message, "Check the site's roles and Ansible's installation.")
-            )
+            fix = "Check the site's roles and Ansible's installation."
+            raise Failure(Finding(Stage.ROLLOUT, message, fix))
         silence = (
             f"No result came in {limit} s." if ran.status == "timeout" else "Ansible gave no result for it."
         )

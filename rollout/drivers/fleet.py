@@ -93,8 +93,5 @@ class Fleet:
             wrong = wrong_versions(facts.get("packages", {}), payload.versions)
             if payload.boot:
                 wrong += booter.running(member, state.heading, state.prior[name], facts)
-            problems += [
-                *failed_checks(name, facts),
-                *(Problem(message=each, fix=MEND, node=name) for each in wrong),
-            ]
+            problems += failed_checks(name, facts, wrong)
         return [*problems, *booter.drift(booter.among(members), state.heading, state.prior)]

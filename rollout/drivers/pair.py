@@ -127,10 +127,7 @@ class Pair:
                 state.goal
             ):
                 wrong.append(f"Version {goal} does not read the state it sees: {said.get('state_version')}.")
-            problems += [
-                *failed_checks(name, facts),
-                *(Problem(message=each, fix=MEND, node=name) for each in wrong),
-            ]
+            problems += failed_checks(name, facts, wrong)
         return problems
 
     def _commands(self) -> dict[str, str | None]:

@@ -104,9 +104,9 @@ def reach(settings: Settings) -> Iterator[Site]:
         yield Site(settings, ssh, Ansible(ssh, settings.roles, Path(folder) / "runs"))
 
 
-def failed_checks(node: str, facts: Mapping[str, Any]) -> list[Problem]:
+def failed_checks(node: str, facts: Mapping[str, Any], wrong: Sequence[str] = ()) -> list[Problem]:
     said = facts.get("failed", ["The inspecting role gave no result."])
-    return [Problem(message=text, fix=MEND, node=node) for text in said]
+    return [Problem(message=text, fix=MEND, node=node) for text in (*said, *wrong)]
 
 
 def wrong_versions(found: Mapping[str, str | None], *allowed: Mapping[str, str | None]) -> list[str]:

@@ -93,9 +93,8 @@ class Replica:
             answer = child.stdout.readline() if select.select([child.stdout], [], [], 60)[0] else None
             if answer == b"busy\n":
                 message = f"Another run holds the lock on {self._address}."
-                raise Failure(
-                    Finding(Stage.ROLLOUT, message, "Wait for it to end, then run again.", field="lock")
-                )
+                fix = "Wait for it to end, then run again."
+                raise Failure(Finding(Stage.ROLLOUT, message, fix, field="lock"))
             if answer == b"":
                 self.error = _last_line(child.stderr.read().decode(errors="replace"))
             done = threading.Event()

@@ -41,9 +41,8 @@ def from_slurm_conf(path: Path) -> Partitions:
             else:
                 found[line["partitionname"]] = _members(line.get("nodes", default), sets)
     except ValueError as error:
-        raise Failure(
-            Finding(Stage.INPUT, f"A node list in {path} is not valid.", f"Correct it: {error}.")
-        ) from None
+        message = f"A node list in {path} is not valid."
+        raise Failure(Finding(Stage.INPUT, message, f"Correct it: {error}.")) from None
     if not found:
         raise Failure(Finding(Stage.INPUT, f"{path} defines no partition.", "Give the cluster's slurm.conf."))
     return found
@@ -70,9 +69,8 @@ def _lines(path: Path, depth: int, cluster: str = "%c") -> list[dict[str, str]]:
     for line in re.sub(r"\\[ \t]*\n", "", text).splitlines():
         if include := re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE):
             if not depth:
-                raise Failure(
-                    Finding(Stage.INPUT, f"{path} includes itself.", "Remove the loop.", file=str(path))
-                )
+                message = f"{path} includes itself."
+                raise Failure(Finding(Stage.INPUT, message, "Remove the loop.", file=str(path)))
             # In the file's name, %c stands for the ClusterName so far, in lower case.
             cluster = next((each["clustername"].lower() for each in lines if "clustername" in each), cluster)
             lines += _lines(path.parent / include[1].replace("%c", cluster), depth - 1, cluster)
