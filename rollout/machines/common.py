@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator
 
 from ...core.documents import Model
-from ...core.findings import Failure, Finding, Stage
+from ...core.findings import Failure, Finding, Stage, errors
 from ...core.secrets import redact
 
 Status = Literal["running", "paused", "complete", "rolled-back"]
@@ -43,8 +43,7 @@ def problems_of(findings: Iterable[Finding]) -> list[Problem]:
             node=each.node,
             stage=each.stage,
         )
-        for each in findings
-        if each.severity == "error"
+        for each in errors(findings)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...core.documents import Model
-from ...core.findings import Failure, Finding, Severity, Stage, raise_on_errors
+from ...core.findings import Failure, Finding, Severity, Stage, errors, raise_on_errors
 from ...inventory import rows
 from ...inventory.mapping import read_mapping
 from ...inventory.places import capped
@@ -76,7 +76,7 @@ def make_plan(settings: Settings, manifest: Manifest | None = None) -> Plan:
         booted = {name for name in planned if manifest.change(entries[name]).update.boot}
         joined = planned if settings.openchami else booted
         needed = mac_findings(mapping.rows, needed=lambda row: row.hostname in joined)
-        findings += [each for each in needed if each.severity is Severity.ERROR]
+        findings += errors(needed)
     findings += _idle_checks(settings, mapping.rows)
     warnings = raise_on_errors(capped([*found.findings, *findings, *mapping.warnings]))
     units = {
