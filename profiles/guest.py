@@ -22,3 +22,5 @@ class GuestManifest(Model):
     images: dict[
         str, str
     ]  # by short name (kube-apiserver, etcd, coredns, pause, probe...), the full reference
+    # What the disk can serve: helm, nfs, iptables-proxy, omnia-tools. Older disks name none.
+    features: list[str] = []
