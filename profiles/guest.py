@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from ..core.documents import Model
 
@@ -23,4 +23,4 @@ class GuestManifest(Model):
         str, str
     ]  # by short name (kube-apiserver, etcd, coredns, pause, probe...), the full reference
     # What the disk can serve: helm, nfs, iptables-proxy, omnia-tools. Older disks name none.
-    features: list[str] = []
+    features: list[str] = Field(default_factory=list)
