@@ -11,6 +11,7 @@ from . import debian
 from .rootfs import elements
 from .sources import buildfile, lock, pins, site_downloads
 from .sources.buildfile import BuildFile
+from .sources.bundled import HELM_PACKAGE
 from .sources.lock import CondaPackage, Element, Lock
 from .sources.settings import DEFAULT_KUBERNETES, BuildSettings
 from .store import tree
@@ -21,6 +22,9 @@ _OLDEST_MINOR = 31
 # What only these use works on finished disks. Any other file, a new one too, is in the build id.
 _AROUND_THE_DISK = ("omnia_guest.builder.reproduce", "omnia_guest.builder.transfer")
 _MAKES_THE_DISK = "omnia_guest.builder.pipeline"
+_FEATURES = ("helm", "nfs", "iptables-proxy", "omnia-tools")
+# A lock from before these elements lacks their packages. It still builds, without their features.
+_LATER_ELEMENTS = {"omnia-nfs": "nfs", "omnia-tools": "omnia-tools"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,19 @@ class Inputs:
     def base_element(self) -> elements.Source:
         return next(source for source in self.bundled if source.name == elements.BASE)
 
+    @property
+    def features(self) -> list[str]:
+        """What a disk from this lock can serve."""
+        locked = {package.name for package in self.lock.debian}
+        served = {
+            "helm": any(package.name == HELM_PACKAGE for package in self.lock.conda),
+            "iptables-proxy": True,  # our image has its programs, and so has Kubernetes' own
+        }
+        for source in self.bundled:
+            if feature := _LATER_ELEMENTS.get(source.name):
+                served[feature] = _packages(source) <= locked
+        return [name for name in _FEATURES if served.get(name)]
+
     @cached_property
     def build_id(self) -> str:
         ours = {source.name: source.sha256 for source in self.bundled}
@@ -46,27 +63,31 @@ class Inputs:
 def settle(settings: BuildSettings) -> Inputs:
     config = buildfile.load(settings.config)
     bundled, site = elements.bundled(), elements.of_site([*config.elements, *settings.elements])
-    wanted = {name for source in (*bundled, *site) for name in source.packages()}
     pinned = tuple(Element(name=source.name, sha256=source.sha256) for source in site)
     asked = settings.kubernetes or config.kubernetes.version
     if settings.lock:
-        return Inputs(_given(settings.lock, config, asked, wanted, pinned), bundled, site, config)
+        needed = _packages(*(each for each in bundled if each.name not in _LATER_ELEMENTS), *site)
+        return Inputs(_given(settings.lock, config, asked, needed, pinned), bundled, site, config)
     if settings.offline:
         fix = "Add --lock with the lock.json of an earlier build."
         raise Failure(Finding(Stage.INPUT, "An offline build cannot resolve packages.", fix, field="--lock"))
     version, kubernetes = _kubernetes(asked, config)
     programs, images = site_downloads.lock_programs(config), site_downloads.lock_images(config, version)
-    packages = debian.resolve(wanted, debian.mirrors(settings))
+    packages = debian.resolve(_packages(*bundled, *site), debian.mirrors(settings))
     resolved = Lock(
         epoch=max(map(debian.build_time, debian.fetch(packages, settings))),
         kubernetes=version,
         debian=packages,
-        conda=(*([] if "coredns" in config.images else [pins.load().coredns]), *kubernetes),
+        conda=(*([] if "coredns" in config.images else [pins.load().coredns]), *kubernetes, pins.load().helm),
         elements=pinned,
         programs=programs,
         images=images,
     )
     return Inputs(resolved, bundled, site, config)
+
+
+def _packages(*sources: elements.Source) -> set[str]:
+    return {name for source in sources for name in source.packages()}
 
 
 def _kubernetes(asked: str | None, config: BuildFile) -> tuple[str, tuple[CondaPackage, ...]]:

@@ -108,6 +108,7 @@ class Pipeline:
             kubernetes_version=self.lock.kubernetes,
             image_repository=bundled.REPOSITORY,
             images=kubernetes.image_names(self.kubernetes),
+            features=self.inputs.features,
         )
 
 

@@ -14,7 +14,9 @@ from .syft import Image, Json
 DEBIAN = "Debian:13"
 KUBERNETES = "k8s.io/kubernetes"
 _COREDNS = "github.com/coredns/coredns"
+HELM = "/usr/bin/helm"
 _PACKAGE_OF = {
+    "helm": bundled.HELM_PACKAGE,
     "coredns": "coredns",
     "kubectl": "kubernetes-client",
     **dict.fromkeys(("kubeadm", "kubelet", "kube-proxy"), "kubernetes-node"),
@@ -64,6 +66,10 @@ class Place:
         program = PurePosixPath(artifact["locations"][0]["path"])
         locked = self.ours and program.name in (*bundled.PROGRAMS, "coredns")
         package = self._conda_package(program.name) if locked else None
+        if self.name == DISK and str(program) == HELM:
+            package = self._conda_package(program.name)
+            if package and name.startswith("helm.sh/helm/"):  # which calls itself (devel)
+                version, licence = f"v{package.version}", package.license or licence
         # Our images hold nothing but the locked programs and Debian's.
         from_debian = self.ours and not locked and (self.name != DISK or dpkg.owns(self.root, program))
         if locked and (true := self._locked_version(name, version)):
@@ -100,7 +106,8 @@ class Place:
         )
 
     def _conda_package(self, program: str) -> CondaPackage | None:
-        if program != "coredns" and {program, bundled.ARCHIVE} & {each.name for each in self.lock.programs}:
+        own = {each.name for each in self.lock.programs}
+        if program in bundled.PROGRAMS and {program, bundled.ARCHIVE} & own:
             return None
         name = _PACKAGE_OF.get(program, "kubernetes-server")
         return next((each for each in self.lock.conda if each.name == name), None)

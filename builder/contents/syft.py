@@ -102,7 +102,7 @@ class Syft:
         skip = ("--exclude", f"./{kubernetes.IMAGES}")
         found = self._scan(f"dir:{root}", "--base-path", root, *skip, *_ONLY_OURS)
         seen = {place["path"] for each in found["artifacts"] for place in each["locations"]}
-        for name in (f"usr/bin/{name}" for name in bundled.NODE_PROGRAMS):
+        for name in (f"usr/bin/{name}" for name in (*bundled.NODE_PROGRAMS, "helm")):
             if f"/{name}" not in seen and (root / name).is_file():
                 found["artifacts"] += go_modules_of_file(root / name, f"/{name}")
         return found

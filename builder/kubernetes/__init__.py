@@ -33,6 +33,8 @@ def prepare(
     (out / "usr/bin").chmod(0o755)
     for name in NODE_PROGRAMS:
         (bin / name).rename(out / "usr/bin" / name)
+    if (bin / "helm").exists():
+        (bin / "helm").rename(out / "usr/bin/helm")
 
 
 def image_names(prepared: Path) -> dict[str, str]:

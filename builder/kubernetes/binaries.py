@@ -1,4 +1,4 @@
-"""Gather Kubernetes' programs and CoreDNS, from conda-forge or from what the build file names."""
+"""Gather Kubernetes' programs, CoreDNS and Helm, from conda-forge or from what the build file names."""
 
 import shutil
 import tarfile
@@ -22,7 +22,7 @@ def gather(lock: Lock, blobs: Mapping[str, Path], base: Path, work: Path, *, off
     bin.mkdir()
     for package in lock.conda:
         conda.extract(package, work / package.name, offline=offline)
-        for name in (*PROGRAMS, "coredns"):
+        for name in (*PROGRAMS, "coredns", "helm"):
             if (found := work / package.name / "bin" / name).exists():
                 found.replace(bin / name)
         shutil.rmtree(work / package.name)

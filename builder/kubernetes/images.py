@@ -12,6 +12,7 @@ from ..sources.lock import Lock
 from . import oci
 
 _PATH = "PATH=/usr/local/bin:/usr/sbin:/usr/bin"
+_IPTABLES = "xtables-nft-multi"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Recipe:
     programs: Mapping[str, Path]  # by their path in the image
     settings: Mapping[str, object] = field(default_factory=dict)
     data: tuple[str, ...] = ()  # other files of the guest's
+    plugins: tuple[str, ...] = ()  # the guest's shared objects that a program opens as it runs
+    links: Mapping[str, str] = field(default_factory=dict)
 
 
 def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Recipe]:
@@ -28,17 +31,17 @@ def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Reci
     def upstream(package: str) -> str:
         return re.split(r"[-+~]", lock.version_of(package).rpartition(":")[2])[0]
 
-    def server(name: str, **more: Path) -> Recipe:
-        tools = {f"usr/sbin/{tool}": path for tool, path in more.items()}
-        return Recipe(f"v{lock.kubernetes}", {f"usr/local/bin/{name}": bin / name, **tools})
+    def server(name: str) -> Recipe:
+        return Recipe(f"v{lock.kubernetes}", {f"usr/local/bin/{name}": bin / name})
 
     pause = {"Entrypoint": ["/pause", "-P"], "User": "65535:65535"}
-    etcd, busybox = root / "usr/bin/etcd", root / "usr/bin/busybox"
+    # Omnia asks for etcd's health with the etcdctl in its pod.
+    etcd = {f"usr/local/bin/{name}": root / "usr/bin" / name for name in ("etcd", "etcdctl")}
+    busybox = root / "usr/bin/busybox"
     found = {
         **{name: server(name) for name in SERVERS},
-        # Without protocols' names nft lists numbers, and a restarted kube-proxy deletes its rules as stale.
-        "kube-proxy": replace(server("kube-proxy", nft=root / "usr/sbin/nft"), data=("etc/protocols",)),
-        "etcd": Recipe(f"{upstream('etcd-server')}-0", {"usr/local/bin/etcd": etcd}),
+        "kube-proxy": _with_packet_filters(server("kube-proxy"), root),
+        "etcd": Recipe(f"{upstream('etcd-server')}-0", etcd),
         "pause": Recipe(pause_tag, {"pause": root / "usr/bin/catatonit"}, pause),
         "probe": Recipe(upstream("busybox"), {"usr/bin/busybox": busybox}),
     }
@@ -47,6 +50,22 @@ def recipes(lock: Lock, root: Path, bin: Path, pause_tag: str) -> dict[str, Reci
         start = {"Entrypoint": ["/coredns"]}
         found["coredns"] = Recipe(f"v{upstream('coredns')}", {"coredns": bin / "coredns"}, start)
     return {key: found[key] for key in KEYS if key not in replaced}
+
+
+def _with_packet_filters(proxy: Recipe, root: Path) -> Recipe:
+    """kube-proxy's programs for both of its modes. Before Kubernetes 1.32 it also runs conntrack."""
+    tools = {f"usr/sbin/{name}": root / "usr/sbin" / name for name in ("nft", _IPTABLES, "conntrack")}
+    # All of them, since iptables-save stops at a pod network's rule that it cannot print.
+    extensions = (root / guest_tools.LIBRARIES).glob("xtables/lib[xi]*.so")
+    names = (f"{family}tables{job}" for family in ("ip", "ip6") for job in ("", "-save", "-restore"))
+    return replace(
+        proxy,
+        programs={**proxy.programs, **tools},
+        # Without protocols' names nft lists numbers, and a restarted kube-proxy deletes its rules as stale.
+        data=("etc/protocols",),
+        plugins=tuple(sorted(str(path.relative_to(root)) for path in extensions)),
+        links={f"usr/sbin/{name}": _IPTABLES for name in names},
+    )
 
 
 class Assembler:
@@ -67,9 +86,11 @@ class Assembler:
         needed = {
             name for path in recipe.programs.values() for name in guest_tools.libraries(self._root, path)
         }
-        copied = (needed - self._shared).union(recipe.data)
+        for plugin in recipe.plugins:
+            needed.update(guest_tools.linked(self._root, self._root / plugin))
+        copied = (needed - self._shared).union(recipe.data, recipe.plugins)
         contents = {**{name: self._root / name for name in copied}, **recipe.programs}
-        layer = self._blobs.layer(self._with_records(contents))
+        layer = self._blobs.layer({**self._with_records(contents), **recipe.links})
         return self._blobs.image([self._base, layer], {"Env": [_PATH], **recipe.settings})
 
     def _base_files(self) -> dict[str, oci.Member]:

@@ -31,8 +31,11 @@ def run(
 
 def libraries(root: Path, program: Path) -> list[str]:
     """The paths in `root` of the libraries that a program needs."""
-    if not _is_dynamic(program):
-        return []
+    return linked(root, program) if _is_dynamic(program) else []
+
+
+def linked(root: Path, program: Path) -> list[str]:
+    """The same, of what is known to be a dynamic program or a shared object."""
     listed = process.run([*_loader(root), "--list", program], stage=Stage.ARTIFACT, timeout=60).stdout
     needed = [Path(path) for path in re.findall(r"=> (/.*) \(0x", listed)]
     if foreign := [path.name for path in needed if not path.is_relative_to(root)]:

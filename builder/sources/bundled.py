@@ -9,6 +9,7 @@ KEYS = (*SERVERS, "etcd", "coredns", "pause", "probe")
 
 NODE_PROGRAMS = ("kubeadm", "kubectl", "kubelet")
 PROGRAMS = (*NODE_PROGRAMS, *SERVERS)
+HELM_PACKAGE = "kubernetes-helm"  # a lock from an older release has none
 ARCHIVE = "kubernetes-archive"  # its name among the lock's programs
 
 

@@ -10,6 +10,7 @@ from .lock import CondaPackage
 
 class Pins(Model):
     coredns: CondaPackage
+    helm: CondaPackage
     kubernetes: dict[str, tuple[CondaPackage, ...]]
 
 

@@ -7,6 +7,14 @@ coredns:
   size: 13820267
   license: Apache-2.0
   extension: tar.bz2
+# Omnia's playbooks are written for Helm 3. Helm 4 applies on the server, where their patches would conflict.
+helm:
+  name: kubernetes-helm
+  version: 3.19.0
+  build: h519d9b9_0
+  sha256: fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899
+  size: 13138650
+  license: Apache-2.0
 kubernetes:
   1.34.3:
     - name: kubernetes-client
