@@ -144,8 +144,7 @@ class Formats:
         def write(to: Path) -> None:
             raw, root = self.raw, self._pipeline.root / "tree"
             with events.step("Compress the raw disk"):
-                # The guest's own zstd, whose output does not depend on the number of threads.
-                guest_tools.run(root, root / "usr/bin/zstd", "-q", "-3", "-T0", raw, "-o", to)
+                guest_tools.zstd(root, "-3", raw, "-o", to)
 
         return self._stage("zstd", self._key, write)
 

@@ -12,12 +12,14 @@ from typing import Any
 from ...core import files, process
 from ...core.findings import Stage
 from .. import kubernetes
+from ..rootfs import guest_tools
 from ..sources import bundled
 from ..store import cache, tree
 from . import pinned
 
 # Its flags say that two strings follow at once, as they do since Go 1.18.
 _HEADER = b"\xff Go buildinf:\x08\x02" + bytes(16)
+_ZSTD = b"\x28\xb5\x2f\xfd"
 Artifacts = list[dict[str, Any]]
 
 
@@ -110,7 +112,7 @@ class Syft:
     def images(self, root: Path) -> list[Image]:
         index = root / kubernetes.IMAGES / "index"
         listed = map(str.split, index.read_text().splitlines() if index.exists() else [])
-        return [self._image(index.with_name(key), name) for name, key in listed]
+        return [self._image(root, index.with_name(key), name) for name, key in listed]
 
     def convert(self, document: Json, cyclonedx: Path, spdx: Path) -> None:
         with files.scratch(self.stages.folder) as work:
@@ -118,7 +120,7 @@ class Syft:
             outputs = ("-o", f"cyclonedx-json@1.6={cyclonedx}", "-o", f"spdx-json@2.3={spdx}")
             self._run("convert", work / "in.json", *outputs)
 
-    def _image(self, layout: Path, name: str) -> Image:
+    def _image(self, root: Path, layout: Path, name: str) -> Image:
         """Cached by its digest: syft takes seconds to start, and images seldom change with the rest."""
         digest = json.loads((layout / "index.json").read_bytes())["manifests"][0]["digest"]
 
@@ -129,8 +131,16 @@ class Syft:
         found = json.loads((self.stages.get("image-contents", key, make).path / "syft.json").read_bytes())
         if not any(each["type"] == "go-module" for each in found["artifacts"]):
             blobs = sorted(layout.glob("blobs/*/*"))
-            found["artifacts"] += [each for blob in blobs for each in go_modules_of_layer(blob)]
+            found["artifacts"] += [each for blob in blobs for each in self._modules(root, blob)]
         return Image(layout.name, name, digest, found)
+
+    def _modules(self, root: Path, blob: Path) -> Artifacts:
+        with blob.open("rb") as file:
+            if file.read(len(_ZSTD)) != _ZSTD:
+                return go_modules_of_layer(blob)
+        with files.scratch(self.stages.folder) as work:
+            guest_tools.zstd(root, "--decompress", blob, "-o", work / "layer")
+            return go_modules_of_layer(work / "layer")
 
     def _scan(self, *arguments: str | Path) -> Json:
         return dict(

@@ -71,7 +71,7 @@ def _with_packet_filters(proxy: Recipe, root: Path) -> Recipe:
 class Assembler:
     def __init__(self, root: Path, work: Path) -> None:
         self._root = root
-        self._blobs = oci.Blobs(work / "blobs")
+        self._blobs = oci.Blobs(work / "blobs", self._compress)
         self._owners = {
             line[1:]: listing.stem.partition(":")[0]
             for listing in (root / "var/lib/dpkg/info").glob("*.list")
@@ -92,6 +92,10 @@ class Assembler:
         contents = {**{name: self._root / name for name in copied}, **recipe.programs}
         layer = self._blobs.layer({**self._with_records(contents), **recipe.links})
         return self._blobs.image([self._base, layer], {"Env": [_PATH], **recipe.settings})
+
+    def _compress(self, plain: Path, to: Path) -> None:
+        # A qcow2's deflate looks back 4 KiB. With 32 MiB, zstd also finds what etcdctl shares with etcd.
+        guest_tools.zstd(self._root, "-9", "--long=25", plain, "-o", to)
 
     def _base_files(self) -> dict[str, oci.Member]:
         return {

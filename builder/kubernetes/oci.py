@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -39,21 +39,29 @@ def write_tar(to: Path, members: Mapping[str, Member]) -> None:
 
 
 class Blobs:
-    """A folder of blobs, each under its digest."""
+    """A folder of blobs, each under its digest. `zstd`, if given, compresses a layer to a new file."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, zstd: Callable[[Path, Path], object] | None = None) -> None:
+        self.folder, self._zstd = folder, zstd
+        self._diff_ids: dict[str, str] = {}  # the digests of compressed layers' tars
         self._new = folder / "new"
         folder.mkdir()
 
     def layer(self, members: Mapping[str, Member]) -> Descriptor:
-        """Uncompressed: the disk is compressed as a whole, and the guest need not inflate anything."""
-        write_tar(self._new, members)
-        return self._keep("layer.v1.tar")
+        if not self._zstd:
+            write_tar(self._new, members)
+            return self._keep("layer.v1.tar")
+        write_tar(plain := self.folder / "plain", members)
+        self._zstd(plain, self._new)
+        layer = self._keep("layer.v1.tar+zstd")
+        self._diff_ids[layer["digest"]] = f"sha256:{files.sha256(plain)}"
+        plain.unlink()
+        return layer
 
     def image(self, layers: Sequence[Descriptor], settings: Mapping[str, object]) -> dict[str, Path]:
         """An image's blobs by digest, in the order manifest, configuration, layers."""
-        rootfs = {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]}
+        diff_ids = [self._diff_ids.get(layer["digest"], layer["digest"]) for layer in layers]
+        rootfs = {"type": "layers", "diff_ids": diff_ids}
         config = self._json("config", architecture="amd64", os="linux", config=settings, rootfs=rootfs)
         media_type = f"{_TYPE}.manifest.v1+json"
         manifest = self._json("manifest", schemaVersion=2, mediaType=media_type, config=config, layers=layers)

@@ -29,6 +29,11 @@ def run(
     return process.run(argv, stage=Stage.ARTIFACT, timeout=1800, env=env, input=input).stdout
 
 
+def zstd(root: Path, *args: str | Path) -> None:
+    """The lock pins its version, and its output does not depend on the number of threads."""
+    run(root, root / "usr/bin/zstd", "-q", "-T0", *args)
+
+
 def libraries(root: Path, program: Path) -> list[str]:
     """The paths in `root` of the libraries that a program needs."""
     return linked(root, program) if _is_dynamic(program) else []
