@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from omnia_guest.builder import candidate
+from omnia_guest.builder import candidate, kubernetes
+from omnia_guest.builder.rootfs import guest_tools
 from omnia_guest.builder.sources import bundled, conda, pins
 from omnia_guest.core import files
 from omnia_guest.evidence import layout
@@ -59,14 +60,85 @@ def site(tmp_path_factory):
     return home
 
 
-def test_what_the_site_added_is_in_the_guest_the_lock_the_provenance_and_the_sbom(site):
+@pytest.fixture(scope="module")
+def root(site):
     lock = site / "candidate" / layout.LOCK
-    root = candidate.rootfs(candidate.BuildSettings(lock=lock, offline=True, elements=(site / "site-tools",)))
+    return candidate.rootfs(candidate.BuildSettings(lock=lock, offline=True, elements=(site / "site-tools",)))
+
+
+def inside(root, *argv):
+    """Run a program of a tree, with a network of its own."""
+    env = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin", "HOME": "/root", "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.check_output(["unshare", "--net", "chroot", root, *argv], env=env, text=True)
+
+
+def unpacked(root, key, to):
+    """An image's files, from layers that must be what its configuration says."""
+    home = root / kubernetes.IMAGES / key
+
+    def blob(descriptor):
+        return home / "blobs" / descriptor["digest"].replace(":", "/")
+
+    manifest = json.loads(blob(json.loads((home / "index.json").read_text())["manifests"][0]).read_text())
+    digests = json.loads(blob(manifest["config"]).read_text())["rootfs"]["diff_ids"]
+    for layer, digest in zip(manifest["layers"], digests, strict=True):
+        assert layer["mediaType"].endswith("tar+zstd")
+        guest_tools.zstd(root, "--decompress", "--force", blob(layer), "-o", to / "layer.tar")
+        assert f"sha256:{files.sha256(to / 'layer.tar')}" == digest
+        subprocess.run(["tar", "-xf", "layer.tar"], cwd=to, check=True)
+    return to
+
+
+def test_root_has_what_omnia_calls_also_beside_a_sites_own_kubernetes(site, root):
+    features = json.loads((root / "etc/omnia-guest/guest.json").read_text())["features"]
+    assert features == ["helm", "nfs", "iptables-proxy", "omnia-tools"]
+    version = f"v{pins.load().helm.version}"
+    assert inside(root, "helm", "version", "--short").startswith(version)
+    assert f"pkg:golang/helm.sh/helm/v3@{version}" in (site / "candidate" / layout.COMPONENTS).read_text()
+    assert (root / "root/.kube/config").readlink() == Path("/etc/kubernetes/admin.conf")
+    inside(root, "python3", "-c", "import jsonpatch, kubernetes, pymysql, requests, yaml")
+    inside(root, "sh", "-ec", "mount.nfs -V; ping -V; jq -V; make -v; sshpass -V; openssl version")
+    assert all((root / "usr/lib/git-core" / name).exists() for name in ("git", "git-remote-https"))
+    modules = {path.name.partition(".")[0] for path in (root / "usr/lib/modules").rglob("*.ko*")}
+    assert modules >= {"nfs", "nfsv3", "nfsv4", "bonding", "8021q", "ipip", "nft_compat", "xt_statistic"}
+
+
+def test_nothing_of_nfs_starts_at_boot(root):
+    wanted = [
+        path.name for top in ("etc", "usr/lib") for path in root.glob(f"{top}/systemd/system/*.wants/*")
+    ]
+    assert "ssh.service" in wanted
+    assert [name for name in wanted if "nfs" in name or "rpc" in name] == []
+    assert (root / "etc/systemd/system-generators/rpc-pipefs-generator").readlink() == Path("/dev/null")
+
+
+@pytest.mark.parametrize("family", ["iptables", "ip6tables"])
+def test_kube_proxys_image_can_load_the_rules_of_its_iptables_mode(root, tmp_path, family):
+    rules = (
+        "-m comment --comment a -m statistic --mode random --probability 0.5 -j MARK --or-mark 0x4000",
+        "-m addrtype --dst-type LOCAL -m conntrack --ctstate NEW -m recent --name a --set",
+        "-p tcp -m tcp --dport 80 -j DNAT --to-destination :8080",
+    )
+    text = "".join(f"-A OUTPUT {rule}\n" for rule in rules)
+    files.write(tmp_path / "rules", f"*nat\n{text}-A POSTROUTING -j MASQUERADE --random-fully\nCOMMIT\n")
+    image = unpacked(root, "kube-proxy", tmp_path)
+    script = f'chroot "$1" /usr/sbin/{family}-restore <"$1/rules" && chroot "$1" /usr/sbin/{family}-save'
+    saved = subprocess.check_output(["unshare", "--net", "sh", "-c", script, "sh", image], text=True)
+    assert saved.count("\n-A ") == len(rules) + 1
+    assert inside(image, "nft", "--version").startswith("nftables")
+
+
+def test_etcds_image_has_etcdctl(root, tmp_path):
+    assert inside(unpacked(root, "etcd", tmp_path), "etcdctl", "version").startswith("etcdctl version")
+
+
+def test_what_the_site_added_is_in_the_guest_the_lock_the_provenance_and_the_sbom(site, root):
+    lock = site / "candidate" / layout.LOCK
     guest = json.loads((root / "etc/omnia-guest/guest.json").read_text())
     assert (guest["kubernetes_version"], guest["images"]["tool"]) == ("1.33.4", ADDED)
     assert guest["images"]["coredns"] == "images.omnia-guest.invalid/coredns:v1.12.1"
     assert "sshd_config.d" in (root / "etc/site.tree").read_text()
-    assert json.loads(lock.read_text())["conda"] == []
+    assert [each["name"] for each in json.loads(lock.read_text())["conda"]] == ["kubernetes-helm"]
 
     trust = load_trust(key=site / "build.pub", trust=None)
     signed = bundle.read(site / "candidate" / layout.PROVENANCE, provenance.PREDICATE_TYPE, trust, "build")

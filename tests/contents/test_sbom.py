@@ -40,7 +40,8 @@ def locked():
     known = {"architecture": "amd64", "archive": "main", "path": "pool/a", "essential": False, **BLOB}
     debian = [DebianPackage(name="libblkid1", version="2.41-5+b1", source="a", source_version="1", **known)]
     conda = [
-        CondaPackage(name="kubernetes-client", version="1.34.3", build="0", license="Apache-2.0", **BLOB)
+        CondaPackage(name=name, version=version, build="0", license="Apache-2.0", **BLOB)
+        for name, version in (("kubernetes-client", "1.34.3"), ("kubernetes-helm", "3.19.0"))
     ]
     return Lock(epoch=1, kubernetes="1.34.3", debian=debian, conda=conda)
 
@@ -63,6 +64,9 @@ def made(tmp_path_factory):
     files.write(
         root / "usr/bin/kubectl",
         unreadable_program(*modules, "dep a.test/old v1.0.0", "=> a.test/new v2.0.0"),
+    )
+    files.write(
+        root / "usr/bin/helm", unreadable_program("mod helm.sh/helm/v3 (devel)", "dep a.test/chart v1.2.0")
     )
     blobs = oci.Blobs(work / "blobs")
     members = {"etc/os-release": OS_RELEASE.encode(), "var/lib/dpkg/status.d/libblkid1": blkid.encode()}
@@ -142,6 +146,14 @@ def test_kubernetes_has_its_locked_version_and_not_the_one_it_claims(made):
     }
     assert versions == {"k8s.io/kubernetes": "1.34.3", "k8s.io/api": "0.34.3", "a.test/new": "2.0.0"}
     assert (one(made, "k8s.io/api").licence, one(made, "a.test/new").licence) == ("Apache-2.0", "NOASSERTION")
+
+
+def test_helm_has_its_locked_version_and_its_modules_are_conda_forges(made):
+    helm = one(made, "helm.sh/helm/v3")
+    assert (helm.lookup.version, helm.licence) == ("3.19.0", "Apache-2.0")
+    assert {one(made, name).origin for name in (helm.name, "a.test/chart", "kubernetes-helm")} == {
+        "conda-forge"
+    }
 
 
 def test_a_kubernetes_program_that_nothing_can_read_stops_the_build(made):
