@@ -8,11 +8,12 @@ from pathlib import Path
 from ..core.findings import Failure, errors
 from . import omnia, rows, rules
 from .mapping import scan_mapping
-from .places import Place
+from .places import Place, Placed
 from .rows import Row
 from .rules import Needs
 from .site import Cluster, OmniaFiles
 from .sitefile import SiteFile
+from .values import address_range
 
 _USUAL_NAMES = {
     "omnia_config": "omnia_config.yml",
@@ -65,6 +66,10 @@ def survey(site: SiteFile, needs: Needs) -> Survey:
         with found.reading("nodes", "cluster.vip"):
             found.files = _locate(site.parse(OmniaFiles, "omnia"), site)
     files = found.files
+    if files.address:
+        own["omnia.oim"] = Placed(files.address, site.place("omnia", "address"))
+    if files.pool:
+        own["omnia.pool"] = Placed(address_range(files.pool), site.place("omnia", "pool"))
     if files.mapping:
         _read_mapping(files.mapping, site, found, needs)
     elif isinstance(listed := site.data.get("nodes"), list) and listed:
@@ -79,6 +84,9 @@ def survey(site: SiteFile, needs: Needs) -> Survey:
         if files.network_spec:
             first = next((row.address for row in found.with_role(rows.CONTROL_PLANE)), None)
             omnia.read_network_spec(files.network_spec, found, first)
+    with found.reading():
+        if files.storage_config and not files.share:
+            omnia.read_storage_config(files.storage_config, found)
     found.values |= own
     found.findings += rules.judge(found.rows, found.values, needs)
     return found
@@ -108,7 +116,9 @@ def _locate(files: OmniaFiles, site: SiteFile) -> OmniaFiles:
     if not folder.is_dir():
         fix = "Name the folder with Omnia's own files, such as /opt/omnia/input/project_default."
         raise Failure(site.place("omnia", "input").finding(f"{folder} is not a folder.", fix))
-    present = {key: folder / name for key, name in _USUAL_NAMES.items() if (folder / name).exists()}
+    # The share is for Omnia's playbooks, so a site that does not let them in has not asked for it.
+    usual = _USUAL_NAMES | ({"storage_config": "storage_config.yml"} if files.authorized_keys else {})
+    present = {key: folder / name for key, name in usual.items() if (folder / name).exists()}
     named = {key: path for key, path in vars(files).items() if path}
     return files.model_copy(update=present | named | {"mapping": files.mapping or _mapping_in(folder)})
 

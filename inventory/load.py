@@ -6,10 +6,12 @@ from pathlib import Path
 
 from ..core.findings import Failure, Finding, errors, raise_on_errors
 from .layers import Survey, survey
-from .places import capped
+from .places import Place, capped
 from .rows import CONTROL_PLANE, WORKER, Row
 from .rules import Needs
 from .site import Site
+from .site.conflicts import conflicts
+from .site.kinds import stated
 from .sitefile import SiteFile, put, read_site_file
 
 _HOW_TO_SET = {
@@ -24,6 +26,7 @@ class Loaded:
     site: Site
     warnings: list[Finding]
     left_alone: list[Row] = field(default_factory=list)  # the nodes of every other group
+    places: Mapping[str, Place] = field(default_factory=dict, compare=False)  # of each key that is set
 
 
 def load_site(path: Path, overrides: Mapping[str, object] | None = None) -> Loaded:
@@ -37,7 +40,9 @@ def complete(file: SiteFile, needs: Needs) -> Loaded:
     site = _parse(file, found, whole=True)
     warnings = raise_on_errors(capped(found.findings))
     assert site is not None  # or there was an error
-    return Loaded(site, warnings, found.left_alone)
+    places = {key: file.place(*key.split(".")) for key in stated(site)}
+    places |= {key: placed.place for key, placed in found.values.items()}
+    return Loaded(site, warnings, found.left_alone, places)
 
 
 def take_inventory(file: SiteFile) -> Survey:
@@ -77,13 +82,18 @@ def _parse(file: SiteFile, found: Survey, *, whole: bool) -> Site | None:
         if not key.startswith("omnia."):
             put(file.data, key, placed.value, over=False)
     put(file.data, "cluster", {}, over=False)
+    pool = found.get("omnia.pool")
+    theirs = {"address": found.get("omnia.oim"), "share": found.get("omnia.share")}
+    for key, value in (theirs | {"pool": pool and "-".join(map(str, pool))}).items():
+        if value:
+            put(file.data, f"omnia.{key}", value, over=False)
     if found.files.mapping:
         for key, role in (("nodes", CONTROL_PLANE), ("worker_nodes", WORKER)):
             rows = found.with_role(role)
             nodes = [{"hostname": row.hostname, "address": row.address, "mac": row.mac} for row in rows]
             put(file.data, key, nodes or None)
     try:
-        return file.parse(Site)
+        site = file.parse(Site)
     except Failure as failure:
         for finding in failure.findings:
             if finding.field in _HOW_TO_SET and finding.message.endswith(" is missing."):
@@ -92,6 +102,8 @@ def _parse(file: SiteFile, found: Survey, *, whole: bool) -> Site | None:
             elif finding not in found.findings:
                 found.findings.append(finding)
         return None
+    found.findings += [file.place(*at).finding(message, fix) for at, message, fix in conflicts(site)]
+    return site
 
 
 def _missing(file: SiteFile, found: Survey, key: str, *, error: bool) -> Finding:

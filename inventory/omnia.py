@@ -13,7 +13,7 @@ from ..core.documents import Document, Key, slips
 from ..core.findings import Failure, Finding, raise_on_errors
 from . import values
 from .places import Place, Placed
-from .site import Cluster, Network, reader_of
+from .site import Cluster, Network, OmniaFiles, reader_of
 
 Keys = tuple[Key, ...]
 _CLUSTERS, _HA = "service_k8s_cluster", "service_k8s_cluster_ha"
@@ -22,7 +22,7 @@ _KEYS_OF_1_X = {"k8s_cni", "k8s_service_addresses", "k8s_version", "scheduler", 
 
 @dataclass
 class Settings:
-    """Values by the site's key, such as `cluster.vip`. Those under `omnia.` have no key in site.yml."""
+    """Values by the site's key, such as `cluster.vip`. Those under `omnia.` have names of their own."""
 
     values: dict[str, Placed] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -73,6 +73,10 @@ def read_omnia_config(path: Path, settings: Settings) -> None:
     settings.take("cluster.service_cidr", document, (*at, "k8s_service_addresses"), values.network)
     settings.take("omnia.cni", document, (*at, "k8s_cni"), lambda value: _text(value).lower())
     settings.take("omnia.pool", document, (*at, "pod_external_ip_range"), values.address_range)
+    if name := _dig(document.data, (*at, "nfs_storage_name")):  # judged only if the share is wanted
+        settings.values["omnia.share_name"] = Placed(
+            str(name).strip(), Place.at(document, *at, "nfs_storage_name")
+        )
 
 
 def read_ha_config(path: Path, settings: Settings) -> None:
@@ -123,6 +127,44 @@ def read_network_spec(path: Path, settings: Settings, node: IPv4Address | None) 
     settings.take("omnia.oim", document, (*admin, "primary_oim_admin_ip"), values.address)
     settings.take("network.dns", document, (*admin, "dns"), reader_of(Network, "dns"))
     settings.take("network.ntp", document, (*admin, "ntp_servers"), _ntp_servers)
+
+
+def read_storage_config(path: Path, settings: Settings) -> None:
+    """After `read_omnia_config`, whose cluster names its share. Earlier files have `nfs_client_params`."""
+    document, named = _read(path), settings.values.get("omnia.share_name")
+    if not named:
+        message = "No deployed cluster of omnia_config.yml has an nfs_storage_name, so no share is mounted."
+        fix = "Give omnia_config.yml with that key, or set omnia.share in site.yml."
+        settings.findings.append(Place(None, str(path), 1, 1).finding(message, fix, error=False))
+        return
+    entries = dict.fromkeys(_entries(document, "mounts"), "name")
+    entries |= dict.fromkeys(_entries(document, "nfs_client_params"), "nfs_name")
+    at = next(
+        (at for at, key in entries.items() if str(_get(document, *at, key)).strip() == named.value), None
+    )
+    if at is None:
+        message = f"{path} has no share named {named.value}."
+        raise Failure(named.place.finding(message, "Use the same name in both files.", found=named.value))
+
+    def get(*keys: Key) -> Any:
+        return _get(document, *at, *keys)
+
+    if entries[at] == "name":
+        profile = _dig(document.data, ("mount_params", str(get("mount_params")), "mnt_opts"))
+        share = {
+            "source": get("source"),
+            "mount_point": get("mount_point"),
+            "options": get("mnt_opts") or profile,
+        }
+    else:
+        source = f"{get('server_ip') or settings.get('omnia.oim')}:{get('server_share_path')}"
+        share = {
+            "source": source,
+            "mount_point": get("client_share_path"),
+            "options": get("client_mount_options"),
+        }
+    read = reader_of(OmniaFiles, "share")
+    settings.take("omnia.share", document, at, lambda _: read({k: v for k, v in share.items() if v}))
 
 
 def stated_mapping(folder: Path) -> Path | None:

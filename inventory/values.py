@@ -63,6 +63,26 @@ def server(text: str) -> str:
     return text
 
 
+def domain(text: str) -> str:
+    labels = text.strip().lower().removesuffix(".").split(".")
+    if len(text) > 253 or not (text.isascii() and all(map(_LABEL.fullmatch, labels))) or labels[-1].isdigit():
+        raise ValueError("a DNS name has letters, digits, hyphens and dots, and no port or path")
+    return ".".join(labels)
+
+
+def _line(text: str) -> str:
+    if not (text and text.isprintable()) or len(text) > 4096:
+        raise ValueError("write one line of text, of up to 4,096 characters")
+    return text
+
+
+def _scalar(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError("write one value; put several in quotes, with commas between them")
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text and _line(text)
+
+
 def network(value: object) -> IPv4Network:
     text = str(value).strip()
     try:
@@ -136,6 +156,9 @@ def _split(value: object) -> object:
 Mac = Annotated[str, AfterValidator(mac)]
 Digest = Annotated[str, AfterValidator(_digest)]
 Hostname = Annotated[str, AfterValidator(hostname)]
+Domain = Annotated[str, AfterValidator(domain)]
+Line = Annotated[str, AfterValidator(_line)]
+Scalar = Annotated[str | bool, BeforeValidator(_scalar)]  # always text once it is read
 Address = Annotated[IPv4Address, BeforeValidator(address)]
 Cidr = Annotated[IPv4Network, BeforeValidator(network)]
 Prefix = Annotated[int, BeforeValidator(prefix)]

@@ -2,6 +2,7 @@
 schemas:
 	@$(call set-up)
 	$(BIN)/python schemas/generate.py
+	$(BIN)/python schemas/site_reference.py
 
 # Needs a release: by default the one that `make release` made.
 bench-verify:

@@ -1,1 +1,5 @@
 """The ISOs that give a guest its identity."""
+
+from ..core import aliases
+
+aliases.install()

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ..core import documents, files
 from ..core.findings import Failure, Finding, Severity, Stage
 from ..core.text import read_text
+from ..inventory.login_keys import authorized_keys
 from ..inventory.site import Node, Site
 from . import configdrive, nocloud
-from .login_keys import authorized_keys
 
 Format = Literal["nocloud", "configdrive"]
 _NIC = "admin0"

@@ -1,6 +1,6 @@
 """A flag for each setting of site.yml."""
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,12 +13,17 @@ if TYPE_CHECKING:
 
 DEFAULT_SITE = Path("site.yml")
 # The key of site.yml that each flag sets.
+_FILES = ("input", "mapping", "omnia_config", "ha_config", "network_spec", "storage_config")
 KEYS = {
-    **{name: f"omnia.{name}" for name in ("input", "mapping", "omnia_config", "ha_config", "network_spec")},
+    **{name: f"omnia.{name}" for name in _FILES},
+    **{f"omnia_{name}": f"omnia.{name}" for name in ("authorized_keys", "address", "share", "pool")},
     "control_plane": "nodes",
     "cluster_name": "cluster.name",
     **{name: f"cluster.{name}" for name in ("vip", "pod_cidr", "service_cidr", "cni", "node_names")},
-    **{name: f"network.{name}" for name in ("prefix", "dhcp", "gateway", "dns", "ntp")},
+    **{
+        name: f"network.{name}"
+        for name in ("prefix", "dhcp", "gateway", "dns", "ntp", "search", "mtu", "vlan")
+    },
     **{name: name for name in ("release", "key", "trust", "profile", "state")},
     **{f"ssh_{name}": f"ssh.{name}" for name in ("user", "port", "identity", "config", "jump")},
     **{name: f"ssh.{name}" for name in ("authorized_keys", "known_hosts", "accept_new_host_keys")},
@@ -79,7 +84,7 @@ class InventoryFlags:
         # A flag also displaces the file's other way to say the same.
         displaced: dict[str, object] = {}
         if self.input:
-            displaced |= {"omnia": None}
+            displaced |= {f"omnia.{name}": None for name in _FILES}
         if self.input or self.mapping:
             displaced |= {"nodes": None, "worker_nodes": None}
         if self.control_plane:
@@ -108,6 +113,15 @@ class SiteFlags(InventoryFlags):
     ] = None
     events_url: Annotated[str | None, _flag("URL", "Where to push events.")] = None
     metrics_url: Annotated[str | None, _flag("URL", "Where to push metrics.")] = None
+    _: KW_ONLY
+    search: Annotated[list[str] | None, _flag("DOMAIN", "A search domain; may be repeated.")] = None
+    mtu: Annotated[int | None, _flag("BYTES", "The admin NIC's MTU.")] = None
+    vlan: Annotated[int | None, _flag("TAG", "The admin VLAN, if the guests must tag it.")] = None
+    storage_config: Annotated[Path | None, _flag("FILE", "Omnia's storage_config.yml.")] = None
+    omnia_authorized_keys: Annotated[list[Path] | None, _flag("FILE", "The OIM's keys, for root.")] = None
+    omnia_address: Annotated[str | None, _flag("ADDRESS", "From where those keys log in.")] = None
+    omnia_share: Annotated[str | None, _flag("HOST:/PATH", "The Kubernetes NFS share.")] = None
+    omnia_pool: Annotated[str | None, _flag("FIRST-LAST", "MetalLB's addresses.")] = None
 
 
 def _from_here(value: object) -> object:

@@ -145,6 +145,7 @@ def test_site_yml_overrides_omnias_files_and_flags_override_both(tmp_path):
         "gateway": "192.0.2.1",
         "dns": ["192.0.2.3"],
         "ntp": ["time.example.org"],
+        **{"search": [], "mtu": None, "routes": [], "nics": {}, "vlan": None, "bond": None},
     }
     assert [node.hostname for node in site.nodes + site.worker_nodes] == ["kcp1", "kcp2", "kcp3", "kw1"]
     assert (str(site.cluster.vip), site.cluster.name, loaded.warnings) == ("192.0.2.10", "services", [])
@@ -214,7 +215,7 @@ def test_each_setting_has_a_flag():
         "telemetry": model.Push,
     }
     keys = {f"{name}.{key}" for name, section in sections.items() for key in section.model_fields}
-    assert keys <= set(KEYS.values())
+    assert keys - set(KEYS.values()) == {"network.routes", "network.nics", "network.bond"}  # no one value
     assert set(KEYS) <= {each.name for each in fields(SiteFlags)}
 
 

@@ -1,6 +1,7 @@
-"""The public keys that a seed lets in. Nothing else from those files may reach a seed."""
+"""The public keys that a site lets in. Nothing else from those files may reach a seed or a guest."""
 
 import base64
+import hashlib
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 
 from ..core.findings import Failure, Finding, Stage, raise_on_errors
 from ..core.text import read_text
-from ..inventory.site import Ssh
+from .site import Ssh
 
 _FIELD = "ssh.authorized_keys"
 _USUAL = ("id_ed25519.pub", "id_ecdsa.pub", "id_rsa.pub")
@@ -26,23 +27,40 @@ def authorized_keys(ssh: Ssh) -> list[str]:
             return [_public_half(ssh.identity)]
     else:
         paths = [path for name in _USUAL if (path := Path.home() / ".ssh" / name).is_file()]
+    return read_keys(paths, _FIELD)
+
+
+def read_keys(paths: list[Path], field: str) -> list[str]:
     findings: list[Finding] = []
-    keys = [key for path in paths for key in _keys_in(path, findings)]
+    keys = [key for path in paths for key in _keys_in(path, field, findings)]
     if not keys and not findings:
-        fix = "Name a public key file in ssh.authorized_keys or --authorized-keys. `ssh-keygen` makes one."
-        findings.append(Finding(Stage.INPUT, "No key could log in to the guests.", fix, field=_FIELD))
+        flag = " or --authorized-keys" if field == _FIELD else ""
+        fix = f"Name a public key file in {field}{flag}. `ssh-keygen` makes one."
+        findings.append(Finding(Stage.INPUT, "No key could log in to the guests.", fix, field=field))
     raise_on_errors(findings)
     return list(dict.fromkeys(keys))
 
 
-def _keys_in(path: Path, findings: list[Finding]) -> list[str]:
+def key_data(line: str) -> bytes:
+    """The key of an authorized_keys line, as SSH sends it. Empty if there is none."""
+    match = _KEY.search(line)
+    return base64.b64decode(match[2]) if match and len(match[2]) % 4 == 0 else b""
+
+
+def described(line: str) -> str:
+    """The line with its key's fingerprint in place of the key."""
+    digest = base64.b64encode(hashlib.sha256(key_data(line)).digest()).decode().rstrip("=")
+    return _KEY.sub(f" SHA256:{digest} ", line, count=1).strip()
+
+
+def _keys_in(path: Path, field: str, findings: list[Finding]) -> list[str]:
     text = read_text(path)
 
     def refuse(message: str, fix: str, line: int | None = None) -> None:
-        findings.append(Finding(Stage.INPUT, message, fix, field=_FIELD, file=str(path), line=line))
+        findings.append(Finding(Stage.INPUT, message, fix, field=field, file=str(path), line=line))
 
     if "PRIVATE KEY" in text or text.startswith("PuTTY-User-Key-File"):
-        refuse("This is a private key, which must never enter a seed.", "Name its .pub file.")
+        refuse("This is a private key, which must never enter a seed or a guest.", "Name its .pub file.")
         return []
     if "BEGIN SSH2 PUBLIC KEY" in text:
         refuse("This key is not in OpenSSH's format.", "Convert it with `ssh-keygen -i -f FILE`.")
@@ -58,9 +76,9 @@ def _keys_in(path: Path, findings: list[Finding]) -> list[str]:
 
 def _is_key(line: str) -> bool:
     """A key's data is a run of length-prefixed fields, the first of which repeats its type."""
-    if not (match := _KEY.search(line)) or len(match[2]) % 4:
+    if not (match := _KEY.search(line)):
         return False
-    data, fields = base64.b64decode(match[2]), []
+    data, fields = key_data(line), []
     while data:
         end = 4 + int.from_bytes(data[:4], "big")
         if end > len(data):
