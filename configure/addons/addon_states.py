@@ -7,18 +7,20 @@ from ...core.findings import Stage
 from ..guests.guest import Guest
 from ..guests.kube import Object, Unanswered, is_ready
 from ..guests.run import Run
-from ..images.manifests import Addon, Workload, of_site
-from . import applying
+from ..images.manifests import Addon, Workload
+from . import applying, listing
+from .charts import Release
 
 WAITING = "waiting-for-worker"
 
 
 async def report_all(run: Run, pilot: Guest | None) -> None:
-    if not (listed := of_site(run.site)):
+    if not (run.site.addons.network or run.site.addons.manifests):
+        listing.warn_once(run, listing.remarks(run.site, [], defaults=False))
         return
     with suppress(Unanswered):
         if pilot:
-            await report(run, pilot, listed)
+            await report(run, pilot, await listing.wanted(run, pilot))
             return
     message = "No API server could say how the add-ons are doing."
     run.report.warn(Stage.APPLICATION, message, "Run `omnia-guest status` again.", field="addons")
@@ -29,19 +31,24 @@ async def report(run: Run, pilot: Guest, addons: list[Addon]) -> None:
     held = done < len(addons) and await applying.held_up(pilot, addons, done)
     has_worker = await applying.has_worker(pilot)
     entries = []
-    for addon in addons[:done]:
-        workloads = [
-            _workload(each, await pilot.api.get(_path(each)), has_worker) for each in addon.workloads
-        ]
+    for index, addon in enumerate(addons):
+        if not (live := await applying.deployed(pilot, addon) or (addon if index < done else None)):
+            entries.append(_entry(addon, WAITING if held else "not-applied", None))
+            continue
+        workloads = [_workload(each, await pilot.api.get(_path(each)), has_worker) for each in live.workloads]
         states = {each["state"] for each in workloads}
         state = next((state for state in ("not-ready", WAITING) if state in states), "ready")
-        entries.append({"file": str(addon.path), "applied": True, "state": state, "workloads": workloads})
-    for addon in addons[done:]:
-        state = WAITING if held else "not-applied"
-        entries.append({"file": str(addon.path), "applied": False, "state": state, "workloads": []})
+        entries.append(_entry(addon, state, workloads))
     run.report.more["addons"] = entries
     for entry in entries:
         _warn(run, entry)
+
+
+def _entry(addon: Addon, state: str, workloads: list[dict[str, Any]] | None) -> dict[str, Any]:
+    entry = {"file": str(addon.path), "applied": workloads is not None, "state": state}
+    if isinstance(addon, Release):
+        entry["release"] = {key: getattr(addon, key) for key in ("name", "namespace", "chart", "version")}
+    return entry | {"workloads": workloads or []}
 
 
 def _path(workload: Workload) -> str:
@@ -79,7 +86,7 @@ def _warn(run: Run, entry: dict[str, Any]) -> None:
     if not entry["applied"]:
         waits = entry["state"] == WAITING
         message = "It is not applied yet" + (
-            ": that needs a webhook on a worker." if waits else " as it now is."
+            ": that needs a webhook or a hook on a worker." if waits else " as it now is."
         )
         fix = f"Run `omnia-guest configure`{' once a worker has joined' if waits else ''}."
     elif idle := [each for each in entry["workloads"] if each["state"] == "not-ready"]:

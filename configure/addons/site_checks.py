@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from ...core.findings import Failure, Finding, Severity, Stage, errors
 from ...inventory.site import Site
 from ..cluster import skew
+from ..guests.report import Check
 from ..guests.run import Run
-from ..images import manifests, registry
+from ..images import registry
+from . import listing
 
 
 def check_input(run: Run) -> list[Finding]:
@@ -14,6 +16,17 @@ def check_input(run: Run) -> list[Finding]:
     found = list(check(run.site, [each.kubernetes_version for each in run.admitted.releases]))
     run.report.warnings += [finding for finding in found if finding.severity is Severity.WARNING]
     return errors(found)
+
+
+async def check_charts(run: Run) -> None:
+    """What only a guest can say: whether it has Helm, and whether Helm takes each chart and its values."""
+    states = run.report.nodes
+    guests = [g for g in run.guests if g.read_manifest() and states[g.hostname].configuration != "foreign"]
+    for guest in sorted(guests, key=lambda each: not each.joined)[:1]:
+        try:
+            listing.warn_once(run, listing.remarks(run.site, await listing.rendered(run, guest), False))
+        except Failure as failure:
+            run.report.record(Check.failed("addons", each) for each in failure.findings)
 
 
 def check(site: Site, kubernetes_versions: list[str]) -> Iterator[Finding]:
@@ -24,14 +37,16 @@ def check(site: Site, kubernetes_versions: list[str]) -> Iterator[Finding]:
         yield from skew.of_workers(stated, kubernetes_versions)
     if site.worker_nodes or site.workers.version:
         yield from without_repository(site)
-    for read in (
-        lambda: manifests.of_site(site),
-        lambda: site.images.ca and registry.authority(site.images.ca),
-    ):
-        try:
-            read()
-        except Failure as failure:
-            yield from failure.findings
+    try:
+        if not listing.releases(addons := listing.written(site)):  # a chart is yet to be rendered
+            yield from listing.remarks(site, addons, defaults=False)
+    except Failure as failure:
+        yield from failure.findings
+    try:
+        if site.images.ca:
+            registry.authority(site.images.ca)
+    except Failure as failure:
+        yield from failure.findings
 
 
 def without_repository(site: Site) -> Iterator[Finding]:
