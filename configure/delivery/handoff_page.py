@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from ipaddress import IPv4Network
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ import jinja2
 
 from ...core.findings import Finding, Stage, raise_on_errors
 from ...evidence.release.verify import Verified
-from ...inventory.site import Node, Site
+from ...inventory.site import Network, Node, Site
 from ...profiles import describe, platforms
 from ...profiles.model import Group, Sizes
 from ...profiles.platforms import Platform
+from . import wiring
 
 _PROXMOX_ISO_FOLDER = "/var/lib/vz/template/iso"  # of the storage `local`
 # Both tools split their options at commas, which no quoting for the shell prevents.
@@ -29,12 +31,15 @@ class Host:
     bridge: str | None = None  # left out: the platform's usual one
     image_dir: str = "/var/lib/libvirt/images"
     storage: str = "local-lvm"
+    nic_bridges: Mapping[str, str] = field(default_factory=dict)  # by the names of `network.nics`
 
     def __post_init__(self) -> None:
+        named = [(name, getattr(self, name)) for name in ("bridge", "image_dir", "storage")]
+        named += [("nic_bridge", bridge) for bridge in self.nic_bridges.values()]
         fix = "Use letters, digits and _ . / + - only."
         raise_on_errors(
             Finding(Stage.INPUT, f"{value!r} cannot be used as {name}.", fix, field=name, found=value)
-            for name, value in vars(self).items()
+            for name, value in named
             if value is not None and not _PLAIN.fullmatch(value)
         )
 
@@ -45,6 +50,21 @@ class Order:
     sha256: str
     sizes: Sizes
     host: Host
+    network: Network = field(default_factory=Network)
+    hostnames: Sequence[str] = ()  # of all the VMs, no two of which may share a host
+
+    def nics(self, node: Node, stem: str) -> list[tuple[wiring.Nic, str]]:
+        """Each with its bridge. One that the owner has not named is `stem` and a free number."""
+        bridges: dict[str | None, str] = {None: self.host.bridge or f"{stem}0"}
+        bridges.update(self.host.nic_bridges.items())
+        for name in _with_a_nic(self.network):
+            free = (bridge for number in count(1) if (bridge := f"{stem}{number}") not in bridges.values())
+            bridges.setdefault(name, next(free))
+        return [(nic, bridges[nic.network]) for nic in wiring.nics(self.network, node)]
+
+
+def _with_a_nic(network: Network) -> list[str]:
+    return [name for name, nic in network.nics.items() if any(port.mac for port in nic.nodes.values())]
 
 
 def script(platform: Platform, node: Node, order: Order) -> str | None:
@@ -55,6 +75,13 @@ def script(platform: Platform, node: Node, order: Order) -> str | None:
     return " &&\n".join([check, *steps(platform, node, order)])
 
 
+def _alone(node: Node, order: Order, listing: str) -> list[str]:
+    """A step that fails on a host which has another of the VMs. `listing` prints that host's VMs."""
+    others = " ".join(f"-e {name}" for name in order.hostnames if name != node.hostname)
+    refusal = "echo 'is on this host already: use another host' >&2; false"
+    return [f"if {listing} | grep -Fx {others}; then {refusal}; fi"] if others else []
+
+
 def _libvirt(platform: Platform, node: Node, order: Order) -> list[str]:
     shape, sizes, stem = platform.hardware, order.sizes, f"{order.host.image_dir.rstrip('/')}/{node.hostname}"
     disk, seed = f"{stem}.qcow2", f"{stem}-seed.iso"
@@ -63,14 +90,18 @@ def _libvirt(platform: Platform, node: Node, order: Order) -> list[str]:
     options = [
         f"--name {node.hostname} --import --osinfo linux2020",
         f"--arch x86_64 --machine {shape.machine} --cpu {platform.cpu_type}",
-        f"--vcpus {sizes.vcpus} --memory {sizes.memory_mib}",
+        f"--vcpus {sizes.vcpus} --memory {sizes.memory_mib} --memballoon none --autostart",
         f"--boot firmware=efi,firmware.feature0.name=enrolled-keys,firmware.feature0.enabled={keys}",
         f"--disk path={disk},format=qcow2,bus={bus[shape.disk_controller]},boot.order=1",
         f"--disk path={seed},device=cdrom,bus={bus.get(shape.seed_bus, shape.seed_bus)}",
-        f"--network bridge={order.host.bridge or 'br0'},model={shape.nic_model},mac={node.mac}",
+        *(
+            f"--network bridge={bridge},model={shape.nic_model},mac={nic.mac}{_mtu('mtu.size', nic)}"
+            for nic, bridge in order.nics(node, "br")
+        ),
         f"{'' if shape.guest_agent else '--channel none '}--tpm none --graphics none --noautoconsole",
     ]
     return [
+        *_alone(node, order, "virsh list --all --name"),
         # Pasted a second time, it must not overwrite the disk of a running node.
         f"(set -o noclobber; umask 077; cat {shlex.quote(order.disk)} > {disk})",
         f"qemu-img resize {disk} {sizes.disk_gib}G",
@@ -84,17 +115,21 @@ def _proxmox(platform: Platform, node: Node, order: Order) -> list[str]:
     seed = f"{node.hostname}-seed.iso"
     size = f"{sizes.disk_gib}G" if sizes.disk_gib % 1024 else f"{sizes.disk_gib // 1024}T"  # as qm shows it
     options = [
-        f"--name {node.hostname} --ostype l26",
+        f"--name {node.hostname} --ostype l26 --onboot 1",
         f"--machine {shape.machine} --bios ovmf --cpu {platform.cpu_type}",
         f"--cores {sizes.vcpus} --memory {sizes.memory_mib} --balloon 0",
         f"--efidisk0 {storage}:1,efitype=4m,pre-enrolled-keys={shape.secure_boot:d}",
         "--scsihw virtio-scsi-single --boot order=scsi0",
         f'--scsi0 {storage}:0,import-from="$PWD"/{shlex.quote(order.disk)},iothread=1,discard=on',
         f"--sata0 local:iso/{seed},media=cdrom",
-        f"--net0 {shape.nic_model}={node.mac},bridge={order.host.bridge or 'vmbr0'}",
+        *(
+            f"--net{number} {shape.nic_model}={nic.mac},bridge={bridge}{_mtu('mtu', nic)}"
+            for number, (nic, bridge) in enumerate(order.nics(node, "vmbr"))
+        ),
         f"--serial0 socket --agent {shape.guest_agent:d}",
     ]
     return [
+        *_alone(node, order, "qm list | awk 'NR > 1 {print $2}'"),
         f"install -m 600 {node.hostname}.iso {_PROXMOX_ISO_FOLDER}/{seed}",
         "VMID=$(pvesh get /cluster/nextid)",
         _wrapped('qm create "$VMID"', options),
@@ -103,6 +138,10 @@ def _proxmox(platform: Platform, node: Node, order: Order) -> list[str]:
         f"qm config \"$VMID\" | grep -E '^scsi0:.*,size={size}(,|$)'",
         'qm start "$VMID"',
     ]
+
+
+def _mtu(option: str, nic: wiring.Nic) -> str:
+    return f",{option}={nic.mtu}" if nic.mtu else ""
 
 
 def _wrapped(program: str, options: list[str]) -> str:
@@ -130,12 +169,21 @@ def handoff(
     profile = release.profile
     chosen = [platforms.load(name) for name in dict.fromkeys(platform_names)]
     chosen = chosen or [each for each in platforms.every() if each.profile == profile.name]
-    order = Order(release.qcow2.name, release.disk_sha256, sizes, host)
+    known = _with_a_nic(site.network)
+    fix = f"Name one of: {', '.join(known)}." if known else "Leave --nic-bridge out."
+    raise_on_errors(
+        Finding(Stage.INPUT, f"network.nics has no NIC {name!r} with a MAC.", fix, field="nic_bridge")
+        for name in host.nic_bridges
+        if name not in known
+    )
+    hostnames = [node.hostname for node in site.nodes]
+    order = Order(release.qcow2.name, release.disk_sha256, sizes, host, site.network, hostnames)
     vms = [
         {
             **node.model_dump(mode="json"),
             **sizes.model_dump(),
             "seed": f"{node.hostname}.iso",
+            "nics": [asdict(nic) for nic in wiring.nics(site.network, node)],
             "commands": {each.name: text for each in chosen if (text := script(each, node, order))},
         }
         for node in site.nodes
@@ -160,5 +208,7 @@ def handoff(
         disk_gib=sizes.disk_gib,
         platforms=chosen,
         vms=vms,
+        hostnames=hostnames,
+        outbound=dict.fromkeys(wiring.outbound(site)),
     )
     return Handoff(page, vms)

@@ -211,6 +211,10 @@ MEMORY = "<currentMemory unit='MiB'>{}</currentMemory><vcpu>"
 BOOTS = "<boot order='{}'/>"
 
 
+def ballooned(current, device):
+    return DOMAIN.replace("<vcpu>", MEMORY.format(current)).replace(NIC, f"{NIC}<memballoon {device}/>")
+
+
 def ordered(of_disk, of_nic):
     text = DOMAIN.replace(DISK, disk("vda", more=BOOTS.format(of_disk)))
     return text.replace("</interface>", f"{BOOTS.format(of_nic)}</interface>")
@@ -221,7 +225,21 @@ def ordered(of_disk, of_nic):
     [
         (CONFIG.replace("sata0;scsi0", "sata0;net0;scsi0"), [("boot", 3)]),
         (CONFIG.replace("order=sata0;scsi0", "ncd"), [("boot", 3)]),
-        (CONFIG.replace("order=sata0;scsi0", "cdn"), []),
+        (CONFIG.replace("order=sata0;scsi0", "cdn\nbootdisk: scsi0"), []),
+        (CONFIG.replace("order=sata0;scsi0", "cdn"), [("boot", 3)]),  # c is `bootdisk`, and there is none
+        (CONFIG.replace("boot: order=sata0;scsi0", "bootdisk: scsi0"), []),
+        (CONFIG.replace("boot: order=sata0;scsi0", ""), [("boot", None)]),
+        (
+            CONFIG.replace("order=sata0;scsi0", "legacy=nc\nbootdisk: scsi0").replace("net0", "net3"),
+            [("boot", 3)],
+        ),
+        (CONFIG.replace("sata0;scsi0", "net1;scsi0"), []),
+        (CONFIG.replace("sata0;scsi0", "sata0"), [("boot", 3)]),
+        (CONFIG.replace("name: kcp1", "args: -boot order=n"), [("args", 9)]),
+        (CONFIG.replace("name: kcp1", "balloon: 512\nshares: 0"), [("balloon", 9)]),
+        (ballooned(512, "model='virtio' autodeflate='on'"), [("balloon", 4)]),
+        (ballooned(4096, "model='virtio' autodeflate='on'"), []),
+        (ballooned(512, "model='none'"), []),
         (CONFIG.replace("sata0;scsi0", "scsi0;net0"), []),
         (CONFIG.replace("name: kcp1", "balloon: 512"), [("balloon", 9)]),
         (CONFIG.replace("name: kcp1", "balloon: 0"), []),
@@ -238,12 +256,24 @@ def ordered(of_disk, of_nic):
         (DOMAIN.replace(DISK, disk("vda", more="<driver cache='unsafe'/>")), [("cache", 11)]),
         (DOMAIN.replace(DISK, disk("vda", more="<driver cache='none'/>")), []),
     ],
-    ids=range(18),
+    ids=range(29),
 )
 def test_a_setting_that_fits_but_endangers_the_node_is_a_warning(save, bundled, text, warned):
     findings = judge(vmdefs.read(save(text)), *bundled)
     assert [(each.field, each.line) for each in findings] == warned
     assert all(each.severity == "warning" for each in findings)
+
+
+def test_all_three_risks_are_named_at_once_and_the_vm_still_fits(save):
+    config = CONFIG.replace("sata0;scsi0", "net0").replace("name: kcp1", "balloon: 512")
+    domain = ordered(2, 1).replace("<vcpu>", MEMORY.format(512))
+    domain = domain.replace("<target dev='vda'", "<driver cache='unsafe'/><target dev='vda'")
+    ran = check(save(config.replace("size=20G", "size=20G,cache=unsafe"), "a"), save(domain, "b"))
+    assert (ran.code, [each["field"] for each in ran.json["findings"]]) == (
+        0,
+        ["boot", "balloon", "cache"] * 2,
+    )
+    assert "a NIC and no disk" in ran.json["findings"][0]["message"]
 
 
 def test_a_mistyped_firmware_is_named_as_the_cause(save):

@@ -16,6 +16,7 @@ SHOWN_FACTS = (
 # Settings that fit the profile, and yet can cost a control plane its node or its data.
 _RISKS = {
     "boot": "The network is before the disk in the boot order: Omnia's boot service may provision the VM.",
+    "boot without disk": "The boot order has a NIC and no disk: Omnia's boot service may provision the VM.",
     "balloon": "The balloon may hold the VM below its memory, and the kubelet counts on all of it.",
     "cache": "The cache mode `unsafe` ignores flushes, so a crash of the host can corrupt etcd.",
 }
@@ -43,7 +44,7 @@ class Definition:
         self.remarks.append(Finding(Stage.PROFILE, message, fix, Severity.WARNING, **where))
 
     def risk(self, field: str, fix: str, line: int | None) -> None:
-        self.warn(field, _RISKS[field], fix, line)
+        self.warn(field.split()[0], _RISKS[field], fix, line)
 
     def number(self, field: str, text: str, line: int | None) -> int:
         """A whole number. One that is not is recorded, for `done` to report."""

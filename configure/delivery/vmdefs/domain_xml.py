@@ -238,6 +238,7 @@ def _network_boot(domain: Element, found: Definition) -> None:
 
 def _balloon(domain: Element, found: Definition) -> None:
     current = domain.find("currentMemory")
+    # `autodeflate` gives memory back only once the guest has run out, so it is no cure.
     if current is None or _attribute(domain, "devices/memballoon", "model") == "none":
         return
     size = found.number("balloon", current.text or "0", line_of(current)) * _unit(current, found)

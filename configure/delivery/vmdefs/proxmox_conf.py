@@ -46,7 +46,7 @@ def read_config(path: Path, text: str) -> Definition:
         why = "This is neither a libvirt domain nor a Proxmox VE config."
         raise not_a_definition(path, why, next(iter(config.unread), None))
     found = Definition(path, "proxmox", config.values.get("name"))
-    for read in (_machine, _cpu, _sizes, _boot_disk, _devices, _risks, _remarks):
+    for read in (_machine, _cpu, _sizes, _boot_disk, _devices, _network_boot, _risks, _remarks):
         read(config, found)
     try:
         qemu.apply_arguments(found, shlex.split(config.values.get("args", "")), config.line("args"))
@@ -128,9 +128,6 @@ def _boot_disk(config: _Config, found: Definition) -> None:
     ):
         gib = float(size[1]) * 1024 ** ["", "K", "M", "G", "T"].index(size[2]) / 1024**3
         found.state("disk_gib", round(gib, 2), config.line(disk))
-    if order and not first:
-        message = "No hard disk is in the boot order."
-        found.warn("boot", message, f"Set `boot: order={disk}`.", config.line("boot"))
 
 
 def _is_hard_disk(drive: dict[str, str]) -> bool:
@@ -158,14 +155,29 @@ def _nic_model(nic: dict[str, str]) -> str:
     return nic.get("model") or next((name for name in nic if _NIC_MODEL.fullmatch(name)), "unknown")
 
 
+def _network_boot(config: _Config, found: Definition) -> None:
+    boot, disk = config.properties("boot", "legacy"), found.boot_disk
+    nics = [key for key in config.values if re.fullmatch(r"net\d+", key)]
+    if "order" in boot and "legacy" not in boot:
+        order = re.split("[; ]", boot["order"])
+    else:
+        # The older form, and the default, is letters: n for every NIC, and c for `bootdisk` alone.
+        letters = {"c": [config.values.get("bootdisk", "")], "n": nics}
+        order = [key for letter in boot.get("legacy", "cdn") for key in letters.get(letter, [])]
+    if disk and next((key for key in order if key == disk or key in nics), disk) != disk:
+        found.risk(
+            "boot" if disk in order else "boot without disk",
+            f"Set `boot: order={disk}`.",
+            config.line("boot"),
+        )
+    elif disk and "order" in boot and disk not in order:
+        found.warn(
+            "boot", "No hard disk is in the boot order.", f"Set `boot: order={disk}`.", config.line("boot")
+        )
+
+
 def _risks(config: _Config, found: Definition) -> None:
-    boot, disk = config.properties("boot", "legacy"), found.boot_disk or ""
-    # The older form is letters: c for the disk, n for the network.
-    letters = [{"c": disk, "n": "net0"}.get(letter, "") for letter in boot.get("legacy", "")]
-    order = re.split("[; ]", boot["order"]) if "order" in boot else letters
-    earlier = order[: order.index(disk)] if disk in order else letters  # `_boot_disk` warns of the rest
-    if disk and any(key.startswith("net") and key in config.values for key in earlier):
-        found.risk("boot", f"Set `boot: order={disk}`.", config.line("boot"))
+    # With no `balloon` the device is there, but nothing inflates it. `shares: 0` pins it at `balloon`.
     least = found.number("balloon", config.values.get("balloon", "0"), config.line("balloon"))
     if 0 < least < found.values["memory_mib"]:
         found.risk("balloon", "Set `balloon: 0`.", config.line("balloon"))

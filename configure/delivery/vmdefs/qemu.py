@@ -70,7 +70,7 @@ _BLURRED = {
     "smp": ("vcpus",),
     "m": ("memory_mib",),
 }
-_ADDING = ("device", "drive", "blockdev", "nic", "net", "set", "readconfig")
+_ADDING = ("device", "drive", "blockdev", "nic", "net", "set", "readconfig", "boot")
 
 
 def apply_arguments(definition: Definition, words: Sequence[str], line: int | None) -> None:
