@@ -1,43 +1,45 @@
 """Config drives, version 2: the OpenStack layout, which Nutanix AHV also uses."""
 
-import io
 import json
 from collections.abc import Mapping
 from ipaddress import IPv4Interface, IPv4Network
 from typing import Any
-
-import pycdlib
 
 from ..core.documents import dump_yaml
 from . import iso
 
 LABEL = "config-2"
 USER_DATA = "openstack/latest/user_data"
+META_DATA = "openstack/latest/meta_data.json"
+NETWORK_DATA = "openstack/latest/network_data.json"
 
 
-def image(instance_id: str, hostname: str, user_data: Mapping[str, Any], network: Mapping[str, Any]) -> bytes:
+def image(
+    instance_id: str, hostname: str | None, user_data: Mapping[str, Any], network: Mapping[str, Any]
+) -> bytes:
     """Takes what a NoCloud seed takes: `network` is in cloud-init's version 2."""
     contents = {
         # cloud-init ignores the whole drive if this file or its uuid is missing.
-        "openstack/latest/meta_data.json": json.dumps({"uuid": instance_id, "hostname": hostname}),
-        "openstack/latest/network_data.json": json.dumps(network_data(network)),
+        META_DATA: json.dumps({"uuid": instance_id} | _named(hostname)),
+        # With no links cloud-init renders nothing. With no file it would ask for DHCP.
+        NETWORK_DATA: json.dumps(network_data(network)),
         USER_DATA: user_data_text(hostname, user_data),
     }
     return iso.image(LABEL, contents)
 
 
-def user_data_text(hostname: str, user_data: Mapping[str, Any]) -> str:
+def user_data_text(hostname: str | None, user_data: Mapping[str, Any]) -> str:
     """It names the host itself, so that it is enough on a drive that a platform makes from it."""
-    return "#cloud-config\n" + dump_yaml({"hostname": hostname, **user_data})
+    return "#cloud-config\n" + dump_yaml({**_named(hostname), **user_data})
+
+
+def _named(hostname: str | None) -> dict[str, str]:
+    return {"hostname": hostname} if hostname else {}
 
 
 def user_data_only(drive: bytes) -> bytes:
     """The least that AHV makes of this drive's user data: no metadata, and no network settings."""
-    source, text = pycdlib.PyCdlib(), io.BytesIO()
-    source.open_fp(io.BytesIO(drive))
-    source.get_file_from_iso_fp(text, rr_path=f"/{USER_DATA}")
-    source.close()
-    return iso.image(LABEL, {USER_DATA: text.getvalue().decode()})
+    return iso.image(LABEL, {USER_DATA: iso.contents(drive)[USER_DATA]})
 
 
 def network_data(network: Mapping[str, Any]) -> dict[str, Any]:

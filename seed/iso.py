@@ -1,4 +1,4 @@
-"""Write a small ISO that cloud-init can read. The same contents always give the same bytes."""
+"""Write and read a small ISO that cloud-init can read. The same contents always give the same bytes."""
 
 import io
 from collections.abc import Mapping
@@ -30,6 +30,18 @@ def image(label: str, contents: Mapping[str, str]) -> bytes:
     iso.close()
     _fix_dates(out.getbuffer())
     return out.getvalue()
+
+
+def contents(data: bytes) -> dict[str, str]:
+    """What `image` was given."""
+    iso, found = pycdlib.PyCdlib(), {}
+    iso.open_fp(io.BytesIO(data))
+    for folder, _, names in iso.walk(rr_path="/"):
+        for path in (PurePosixPath(folder, name) for name in names):
+            iso.get_file_from_iso_fp(text := io.BytesIO(), rr_path=str(path))
+            found[str(path).lstrip("/")] = text.getvalue().decode()
+    iso.close()
+    return found
 
 
 def _fix_dates(iso: memoryview) -> None:

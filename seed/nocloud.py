@@ -9,9 +9,10 @@ from . import iso
 BOOT_MESSAGE = "omnia-guest: booted from the release's seed"
 
 
-def image(instance_id: str, hostname: str, user_data: object, network: object) -> bytes:
+def image(instance_id: str, hostname: str | None, user_data: object, network: object) -> bytes:
+    named = {"local-hostname": hostname} if hostname else {}
     contents = {
-        "meta-data": dump_yaml({"instance-id": instance_id, "local-hostname": hostname}),
+        "meta-data": dump_yaml({"instance-id": instance_id} | named),
         "user-data": "#cloud-config\n" + dump_yaml(user_data),
         "network-config": dump_yaml(network),
     }

@@ -27,6 +27,7 @@ def _about(opened: Opened) -> dict[str, object]:
     "seed",
     "omnia-guest seed --site site.yml",
     "omnia-guest seed --input /opt/omnia/input/project_default --release dist/latest --key release.pub",
+    "omnia-guest seed --rescue --ssh-identity ~/.ssh/new_key",
 )
 def seed(
     site: SiteOptions,
@@ -36,10 +37,14 @@ def seed(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: seeds/ in the state folder.")
     ] = None,
+    rescue: Annotated[
+        bool, typer.Option("--rescue", help="For a lost SSH key: seeds that only let the site's keys in.")
+    ] = False,
 ) -> Result:
     """Write each node's secret seed ISO, and a known_hosts. Run again, it keeps instance ids and keys."""
     from ...core.findings import Finding, Severity, Stage
     from ...seed.nodes import write_seeds
+    from ...seed.rescue import write_rescue_seeds
 
     opened = site.open_for_delivery()
     profile, warnings = opened.admitted.releases[0].profile, list(opened.warnings)
@@ -53,7 +58,7 @@ def seed(
         ]
         fix = f"Set `profile: {able[0]}` in site.yml." if able else "Leave --format out."
         warnings.append(Finding(Stage.PROFILE, message, fix, Severity.WARNING, field="datasource"))
-    made = write_seeds(opened.site, format, out)
+    made = (write_rescue_seeds if rescue else write_seeds)(opened.site, format, out)
     seeds = [
         {
             **node.model_dump(mode="json"),
@@ -70,8 +75,14 @@ def seed(
         show.append(
             f"Left alone: {len(opened.left_alone):,} of other groups; `omnia-guest inventory` lists them."
         )
-    show += [f"Host keys: {made.known_hosts}", "The seeds are secrets. Next: `omnia-guest handoff`."]
-    data = {"seed_format": format, "seeds": seeds, "known_hosts": made.known_hosts}
+    if rescue:
+        show += [
+            "One VM at a time, the owner attaches its rescue seed in place of its seed, and reboots it.",
+            "Then `omnia-guest configure` removes the keys that the site no longer names.",
+        ]
+    else:
+        show += [f"Host keys: {made.known_hosts}", "The seeds are secrets. Next: `omnia-guest handoff`."]
+    data = {"seed_format": format, "rescue": rescue, "seeds": seeds, "known_hosts": made.known_hosts}
     return Result(_about(opened) | data, warnings + made.warnings, show)
 
 
@@ -96,13 +107,18 @@ def handoff(
         str, typer.Option(metavar="DIR", help="For the disks on a libvirt host.")
     ] = "/var/lib/libvirt/images",
     storage: Annotated[str, typer.Option(metavar="NAME", help="For the disks on Proxmox VE.")] = "local-lvm",
+    nic_bridge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NIC=BRIDGE", help="For a NIC of network.nics. Default: br1, or vmbr1, and up."),
+    ] = None,
 ) -> Result:
     """Write the one page that the virtualization owner needs, with the commands for them to run."""
     from ...configure.delivery import handoff_page
     from ...core import files
 
     opened = site.open_for_delivery()
-    group, host = opened.admitted.group, handoff_page.Host(bridge, image_dir, storage)
+    bridges = dict(each.partition("=")[::2] for each in nic_bridge or ())
+    group, host = opened.admitted.group, handoff_page.Host(bridge, image_dir, storage, bridges)
     sizes = group.minimum if size == "minimum" else group.recommended
     release = opened.admitted.releases[0]
     made = handoff_page.handoff(opened.site, release, group, sizes, host, platform or ())

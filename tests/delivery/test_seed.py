@@ -151,3 +151,13 @@ def test_the_state_folder_is_private_under_any_umask(folder, command):
     finally:
         os.umask(before)
     assert (folder / "omnia-guest-state").stat().st_mode & 0o777 == 0o700
+
+
+def test_rescue_seeds_follow_the_usual_ones(folder):
+    assert seed("--rescue").code == 2
+    usual, rescue = seed().json, seed("--rescue", "--out", "rescue").json
+    assert [each["instance_id"] for each in rescue["seeds"]] == [
+        each["instance_id"] for each in usual["seeds"]
+    ]
+    assert sorted(contents(folder / "rescue")) == [f"kcp{number}-rescue.iso" for number in (1, 2, 3)]
+    assert (usual["rescue"], rescue["rescue"]) == (False, True)
