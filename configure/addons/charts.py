@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from ruamel.yaml.nodes import MappingNode, Node
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from ...core.findings import Failure
 from ...core.text import MIB, read_bytes, read_unicode
@@ -114,6 +114,9 @@ def read_values(path: Path) -> Values:
         if str(node.tag).startswith("!"):
             message = "Helm would drop the word after this !, which YAML takes for a tag."
             raise fault(path, node, message, "Put a value that starts with ! in quotes.")
+        if isinstance(node, MappingNode) and not all(isinstance(key, ScalarNode) for key, _ in node.value):
+            fix = "Fill in the template, or put a value that starts with { in quotes."
+            raise fault(path, node, "A list or a mapping stands as a key here, as in {{ NAME }}.", fix)
     return Values(path, text, next(iter(found), None))
 
 

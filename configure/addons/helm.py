@@ -139,10 +139,12 @@ def refusal(release: Release, said: str) -> Finding:
 
 
 def _place(release: Release, said: str) -> tuple[Path, int | None]:
-    if found := re.search(r"at '/([^']*)'", said):  # a value that the chart's schema refuses
+    for pointer in sorted(
+        re.findall(r"at '/([^']*)'", said), key=len, reverse=True
+    ):  # the schema's objections
         for values in reversed(release.values):
             node: Node | None = values.root
-            for key in filter(None, found[1].split("/")):
+            for key in filter(None, pointer.split("/")):
                 node = at(node, key) or dict(enumerate(items_at(node))).get(
                     int(key) if key.isdecimal() else -1
                 )
