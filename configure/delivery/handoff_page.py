@@ -14,7 +14,7 @@ import jinja2
 from ...core.findings import Finding, Stage, raise_on_errors
 from ...evidence.release.verify import Verified
 from ...inventory.site import Network, Node, Site
-from ...profiles import describe, platforms
+from ...profiles import catalog, describe, platforms
 from ...profiles.model import Group, Sizes
 from ...profiles.platforms import Platform
 from . import wiring
@@ -87,9 +87,12 @@ def _libvirt(platform: Platform, node: Node, order: Order) -> list[str]:
     disk, seed = f"{stem}.qcow2", f"{stem}-seed.iso"
     bus = {"virtio-blk": "virtio", "virtio-scsi": "scsi"}
     keys = "yes" if shape.secure_boot else "no"
+    # The host's model alone promises no flag, also after a migration.
+    flags = [flag.replace("sse4_", "sse4.") for flag in catalog.profile(platform.profile).cpu.flags]
     options = [
         f"--name {node.hostname} --import --osinfo linux2020",
-        f"--arch x86_64 --machine {shape.machine} --cpu {platform.cpu_type}",
+        f"--arch x86_64 --machine {shape.machine}",
+        f"--cpu {platform.cpu_type}{''.join(f',require={flag}' for flag in flags)}",
         f"--vcpus {sizes.vcpus} --memory {sizes.memory_mib} --memballoon none --autostart",
         f"--boot firmware=efi,firmware.feature0.name=enrolled-keys,firmware.feature0.enabled={keys}",
         f"--disk path={disk},format=qcow2,bus={bus[shape.disk_controller]},boot.order=1",

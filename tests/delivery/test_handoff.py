@@ -125,11 +125,7 @@ def shell(text, folder, prefix=""):
 
 def facts_of(definition):
     ran = run_cli("guest", "check-vm", definition, "--json")
-    assert ran.code == 0, ran.errors
-    # Only a running guest shows the flags of its host's CPU.
-    assert [
-        each for each in ran.json["findings"] if (each["field"], each["found"]) != ("cpu_flags", "unknown")
-    ] == []
+    assert (ran.code, ran.json["findings"]) == (0, [])
     return ran.json["vms"][0]["facts"]
 
 

@@ -276,6 +276,17 @@ def test_all_three_risks_are_named_at_once_and_the_vm_still_fits(save):
     assert "a NIC and no disk" in ran.json["findings"][0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("policy", "flags", "warned"),
+    [("require", 7, []), ("require", 6, ["cpu_flags"]), ("optional", 7, ["cpu_flags"])],
+)
+def test_the_hosts_cpu_is_known_to_have_the_flags_that_the_domain_requires(save, policy, flags, warned):
+    names = ["cx16", "lahf_lm", "pni", "popcnt", "sse4.1", "sse4.2", "ssse3"][:flags]
+    features = "".join(f"<feature policy='{policy}' name='{name}'/>" for name in names)
+    ran = check(save(DOMAIN.replace(CPU, f"<cpu mode='host-model'>{features}</cpu>")))
+    assert (ran.code, [each["field"] for each in ran.json["findings"]]) == (0, warned)
+
+
 def test_a_mistyped_firmware_is_named_as_the_cause(save):
     ran = check(save(CONFIG.replace("bios: ovmf", "bios: OVMF")))
     assert [(each["field"], each["line"]) for each in ran.json["findings"]] == [

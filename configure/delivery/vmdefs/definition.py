@@ -31,6 +31,7 @@ class Definition:
     lines: dict[str, int | None] = field(default_factory=dict)  # by fact
     remarks: list[Finding] = field(default_factory=list)
     boot_disk: str | None = None  # as the definition names it: vda, scsi0
+    required_flags: list[str] = field(default_factory=list)  # the VM does not start on a CPU without them
 
     @property
     def facts(self) -> HardwareFacts:

@@ -141,6 +141,8 @@ def _cpu(domain: Element, found: Definition) -> None:
     line = line_of(domain.find("cpu"))
     found.state("cpu_model", model, line)
     found.state("cpu_flags", qemu.flags_of(model, changes), line)
+    required = [each for each in domain.findall("cpu/feature") if each.get("policy", "require") == "require"]
+    found.required_flags = qemu.changed((), [(each.get("name", ""), True) for each in required])
 
 
 def _sizes(domain: Element, found: Definition) -> None:

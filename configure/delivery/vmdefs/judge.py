@@ -32,6 +32,8 @@ def check_files(
 
 def judge(definition: Definition, profile: Profile, sizes: Sizes) -> list[Finding]:
     facts = definition.facts
+    if facts.cpu_flags is None and set(profile.cpu.flags) <= set(definition.required_flags):
+        facts = facts.model_copy(update={"cpu_flags": definition.required_flags})
     lacking = set(profile.cpu.flags) - set(facts.cpu_flags or ())
     if lacking and not lacking & qemu.TRACKED:
         facts = facts.model_copy(update={"cpu_flags": None})

@@ -46,7 +46,11 @@ def flags_of(model: str, changes: Iterable[tuple[str, bool]] = ()) -> list[str] 
     known = (flags for names, flags in _MODELS if re.fullmatch(f"({names})(-.+)?", model.lower()))
     if (found := next(known, None)) is None:
         return None
-    flags = set(found)
+    return changed(found, changes)
+
+
+def changed(start: Iterable[str], changes: Iterable[tuple[str, bool]]) -> list[str]:
+    flags = set(start)
     for name, on in changes:
         flag = re.sub("[.-]", "_", name.lower())
         (flags.add if on else flags.discard)(_SPELLINGS.get(flag, flag))
@@ -79,6 +83,7 @@ def apply_arguments(definition: Definition, words: Sequence[str], line: int | No
         option = word.lstrip("-") if word.startswith("-") else ""
         first, *rest = value.split(",")
         if option == "cpu":
+            definition.required_flags = []
             definition.state("cpu_model", first, line)
             definition.state("cpu_flags", flags_of(first, changes_in(rest)), line)
         elif option in ("machine", "M"):
