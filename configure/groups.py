@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from ..core import events
 from ..core.findings import Finding
 from ..inventory.site import Node, Site
+from . import settings
 from .addons import addon_states, applying, site_checks, system_pods
 from .checks import ownership, validate
 from .cluster import dns, snapshots
 from .cluster.decide import Plan, decide
 from .guests.guest import Guest, at_once
 from .guests.run import Run
-from .images import registry
 from .phases import finish, initialise, join, networking, prepare, replacement
 from .readiness.settle import settle
+from .settings import drift, host, refusals
 
 _Work = Callable[[Run, Plan], Awaitable[object]]
 
@@ -33,13 +34,29 @@ class _Group:
     nodes: Callable[[Site], Sequence[Node]]
     check_input: Callable[[Run], list[Finding]]
     check_guests: Callable[[Run], Awaitable[None]]
+    mend_checks: Callable[[Run], Awaitable[None]]  # what `configure` may do about a failed check
     plan: Callable[[Run], Awaitable[Plan | None]]
     phases: Sequence[_Phase]
+    check_drift: Callable[[Run, list[Guest]], Awaitable[None]]
     check_readiness: Callable[[Run, list[Guest], float], Awaitable[None]]
 
 
 def _on_pilot(work: Callable[[Run, Guest], Awaitable[None]]) -> _Work:
     return lambda run, plan: work(run, plan.pilot)
+
+
+async def _check_guests(run: Run) -> None:
+    await validate.check_network(run)
+    await refusals.check(run)
+
+
+async def _plan(run: Run) -> Plan | None:
+    await settings.undo_unconfirmed(run)
+    return await decide(run)
+
+
+def _grows(run: Run, plan: Plan) -> object:
+    return plan.found or plan.joiners
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
@@ -71,6 +88,7 @@ async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> No
     with events.step("Check readiness"):
         view = await settle(run, guests, patience)
     await addon_states.report_all(run, view.pilot)
+    await at_once(host.warn_if_unmounted(run, guest) for guest in guests)
     ownership.warn_of_expiry(run)
 
 
@@ -78,8 +96,9 @@ _PHASES = (
     _Phase("Check the version skew", replacement.check_skew),
     _Phase("Check the pod network's images", applying.require_images, lambda run, _: run.site.addons.network),
     _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
-    _Phase("Point at the registry", lambda run, _: at_once(registry.point_at(run, g) for g in run.guests)),
-    _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
+    _Phase("Apply the settings", _on_pilot(settings.apply_all), lambda run, plan: not _grows(run, plan)),
+    _Phase("Apply the hosts' settings", lambda run, _: settings.apply_to_hosts(run), _grows),
+    _Phase("Prepare", _prepare, _grows, long=True),
     _Phase("Start the cluster", _on_pilot(initialise.initialise), lambda _, plan: plan.found, long=True),
     _Phase("Remove stale members", replacement.remove_stale, lambda _, p: p.learners or p.replaced),
     _Phase("Connect the members", _connect_members),
@@ -91,15 +110,18 @@ _PHASES = (
     _Phase("Grow DNS", _on_pilot(dns.add_second_server), lambda _, p: p.joiners and not p.found),
     _Phase("Join", _join, lambda _, plan: plan.joiners),
     _Phase("Route the pods", _route),
+    _Phase("Apply the other settings", _on_pilot(settings.apply_all), _grows),
     _Phase("Finish", _on_pilot(finish.finish)),
     _Phase("Apply the other add-ons", _on_pilot(applying.apply_others)),
 )
 CONTROL_PLANE = _Group(
     nodes=lambda site: site.nodes,
     check_input=site_checks.check_input,
-    check_guests=validate.check_network,
-    plan=decide,
+    check_guests=_check_guests,
+    mend_checks=settings.set_clocks,
+    plan=_plan,
     phases=_PHASES,
+    check_drift=drift.report,
     check_readiness=_check_readiness,
 )
 

@@ -54,6 +54,7 @@ async def configure(run: Run) -> None:
     check_input(run)
     async with session(run, lock=not run.options.dry_run, nodes=_GROUP.nodes(run.site)):
         await _GROUP.check_guests(run)
+        await _GROUP.mend_checks(run)
         run.stop_on_errors()
         if plan := await _GROUP.plan(run):
             await groups.converge(run, plan, _GROUP.phases)
@@ -75,6 +76,7 @@ async def judge_cluster(run: Run) -> None:
             check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
             run.report.record([check])
     await _readiness(run, 0)
+    await _GROUP.check_drift(run, [guest for guest in members(run) if guest.configured])
 
 
 async def _readiness(run: Run, usual_wait: float) -> None:

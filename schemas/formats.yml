@@ -20,10 +20,12 @@ vulnerabilities: evidence.statements.vulnerabilities:Scan
 
 # inventory and seed
 seed-identity: seed.nodes:Identity
+seed-record: seed.identities:Record
 site: inventory.site:Site
 
 # configure
 image-listing: configure.images.exporting:Listing
+node-settings: configure.settings.part:Record
 node-claim: configure.guests.observed:Claim
 snapshot-keys: configure.cluster.snapshots:Keys
 

@@ -67,14 +67,14 @@ def serving(folder, *, wants=None, certificate=None, address="127.0.0.1"):
 
 
 @contextmanager
-def proxying(folder):
+def proxying(folder, address="127.0.0.1"):
     """tinyproxy, which wants the login staff:SECRET. Yields its address, and a way to count its requests."""
     port, log = closed_port(), folder / "proxy.log"
-    (folder / "proxy.conf").write_text(f"Listen 127.0.0.1\nPort {port}\nBasicAuth staff {SECRET}\n")
+    (folder / "proxy.conf").write_text(f"Listen {address}\nPort {port}\nBasicAuth staff {SECRET}\n")
 
     def listening():
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+            return probe.connect_ex((address, port)) == 0
 
     with (
         log.open("w") as file,
@@ -82,6 +82,6 @@ def proxying(folder):
     ):
         try:
             assert wait.until(listening, timeout=60, interval=0.02)
-            yield f"127.0.0.1:{port}", lambda: log.read_text().count("Request (file descriptor")
+            yield f"{address}:{port}", lambda: log.read_text().count("Request (file descriptor")
         finally:
             proxy.kill()

@@ -31,7 +31,7 @@ def on_guests(
 
     opened = site.open(changes_guests=changes_guests)
     run = Run(opened.site, opened.admitted, options or Options())
-    findings = [*workflow.execute(run, name, work), *opened.warnings]
+    findings = [*map(opened.placed, workflow.execute(run, name, work)), *opened.warnings]
     about = {
         "cluster": {"name": run.site.cluster.name, "vip": run.vip},
         "candidate": opened.admitted.candidate,
@@ -43,6 +43,8 @@ def on_guests(
 
 
 def _with_states(run: "Run", result: Result, verdict: str) -> Result:
+    from ...configure.settings.parts import shown
+
     headers = [
         "node",
         "address",
@@ -67,6 +69,13 @@ def _with_states(run: "Run", result: Result, verdict: str) -> Result:
         show.append(f"Workers: {len(workers) - len(idle)} of {len(workers)} Ready{others}.")
     if others_count := len(result.data.get("left_alone", ())):
         show.append(f"Left alone: {others_count:,} of other groups; `omnia-guest inventory` lists them.")
+    changed = [
+        [c["node"], s["key"], shown(s["old"]), shown(s["new"])]
+        for c in run.report.changes
+        for s in c.get("settings", ())
+    ]
+    if changed:
+        show.append(Table(["node", "setting", "old", "new"], changed))
     if addons := run.report.more.get("addons"):
         show.append(Table(["add-on", "state"], [[each["file"], each["state"]] for each in addons]))
     return Result(result.data, result.findings, show if errors(result.findings) else [*show, verdict])

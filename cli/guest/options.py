@@ -1,6 +1,7 @@
 """The options of every command that works on a site, and the order in which its input is judged."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from .flags import SiteFlags
 if TYPE_CHECKING:
     from ...configure.guests.release_gate import Admitted
     from ...core.findings import Finding
+    from ...inventory.places import Place
     from ...inventory.rows import Row
     from ...inventory.site import ReleaseSettings, Site
 
@@ -21,6 +23,14 @@ class Opened:
     admitted: "Admitted"
     warnings: list["Finding"]  # the site's and the gate's: pass them on in the result
     left_alone: list["Row"] = field(default_factory=list)  # the nodes of other groups
+    places: Mapping[str, "Place"] = field(default_factory=dict)
+
+    def placed(self, finding: "Finding") -> "Finding":
+        """A finding about a key of the site, with the line that sets it."""
+        place = self.places.get(finding.field or "")
+        if finding.file or not place:
+            return finding
+        return replace(finding, file=place.file, line=place.line, column=place.column)
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,9 @@ class SiteOptions(SiteFlags):
         counts = catalog.group().node_counts if group == catalog.FIRST_GROUP else None
         loaded = complete(self.read(), Needs(counts, cni=True))
         admitted = self._admit(loaded.site, group, self.allow_development or not changes_guests)
-        return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
+        return Opened(
+            loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone, loaded.places
+        )
 
     def open_for_delivery(self) -> Opened:
         """For work before the VMs exist: the release and its disks come first, and MACs must be right."""
@@ -62,7 +74,9 @@ class SiteOptions(SiteFlags):
             own = [each for each in failure.findings if each.owner == user()]
             raise Failure(*theirs, *slips, *own, data=failure.data) from None
         loaded = complete(file, Needs(admitted.group.node_counts, macs=True, prefix=True))
-        return Opened(loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone)
+        return Opened(
+            loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone, loaded.places
+        )
 
     def _group(self) -> str:
         from ...configure.checks.boundary import check_group, require_configurable

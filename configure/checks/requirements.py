@@ -69,7 +69,10 @@ def of_group(group: Mapping[str, Readings], most_skew: float) -> Iterator[Check]
             problem = f"Its clock is {skew:+.1f} s from the other nodes'; the limit is {most_skew:g} s."
         elif abs(offset) > MOST_CLOCK_OFFSET:
             problem = f"Its clock is {offset:+.0f} s from this machine's; the limit is {MOST_CLOCK_OFFSET} s."
-        fix = "Give the nodes one time source (network.ntp), and check the clock of each VM's host."
+        fix = (
+            "Set network.ntp to a server that the nodes reach, and run `omnia-guest configure`, which "
+            "applies it first. If it is set already, see `timedatectl timesync-status` in the guest."
+        )
         yield _check("clock", name, problem, f"{offset:+.2f} s from this machine's", fix)
         if len(group) > 1:
             yield from _clones(name, group)

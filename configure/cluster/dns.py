@@ -36,6 +36,18 @@ def adapted(corefile: str, image: str, upstream: bool) -> str:
     return corefile
 
 
+def forwarding(corefile: str, upstream: bool) -> str:
+    """With or without forwarding to the node's name servers. Forwarding to any other stays."""
+
+    def mended(block: re.Match[str]) -> str:
+        if not upstream:
+            return re.sub(r"(?m)^ *forward \. /etc/resolv\.conf *(\{[^}]*\})?\n", "", block[0])
+        has = re.search(r"(?m)^ *forward \. ", block[0])
+        return block[0] if has else f"{block[0][:-1]}    forward . /etc/resolv.conf\n}}"
+
+    return re.sub(r"(?ms)^\.:53 \{\n.*?^\}", mended, corefile)
+
+
 async def add_second_server(run: Run, pilot: Guest) -> None:
     """For a cluster that grows from one node."""
     if (await pilot.api.get(DEPLOYMENT)).get("spec", {}).get("replicas") == 1:

@@ -25,6 +25,7 @@ async def connect(run: Run, stack: AsyncExitStack, nodes: Sequence[Node] = ()) -
     """The nodes that answer. The others are recorded as failed checks."""
     connector, nodes = Connector(run.site, run.pace), nodes or run.site.nodes
     sessions = await stack.enter_async_context(AsyncExitStack())
+    run.log_in = lambda node, only: connector.open(node, sessions, only)
 
     async def one(node: Node) -> Remote | Finding:
         try:
@@ -75,11 +76,18 @@ async def _guest(run: Run, node: Node, remote: Remote) -> Guest:
     if not await booted():
         events.note(f"{node.hostname}: waiting for cloud-init to finish", node=node.hostname)
         await wait.until_async(booted, timeout=run.pace.start, interval=max(1, run.pace.poll))
-    system, vm = Host(**await remote.call(host)), Hardware(**await remote.call(hardware))
     kubernetes = KubernetesState(**await remote.call(kube.kubernetes_state))
+    return Guest(node, run.node_name(node), remote, run.pace, await _readings(run, node, remote), kubernetes)
+
+
+async def read_again(run: Run, guest: Guest) -> None:
+    guest.readings = await _readings(run, guest.node, guest.remote)
+    await guest.look_again()
+
+
+async def _readings(run: Run, node: Node, remote: Remote) -> Readings:
+    system, vm = Host(**await remote.call(host)), Hardware(**await remote.call(hardware))
     asked, theirs, answered = time.time(), await remote.call(serve.beat), time.time()
     error = (answered - asked) / 2
     readings = Readings(host=system, hardware=vm, clock_offset=theirs - asked - error, clock_error=error)
-    if run.options.amend:
-        readings = run.options.amend(node, readings)
-    return Guest(node, run.node_name(node), remote, run.pace, readings, kubernetes)
+    return run.options.amend(node, readings) if run.options.amend else readings

@@ -67,7 +67,7 @@ class Report:
     nodes: dict[str, NodeReport]
     checks: list[Check] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
-    changes: list[dict[str, str]] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
     workers: list[dict[str, Any]] = field(default_factory=list)
     more: dict[str, Any] = field(default_factory=dict)  # further keys of the JSON object
 

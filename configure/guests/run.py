@@ -1,14 +1,15 @@
 """One run against a site, and the one place where a guest gets changed."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...core import events, wait
 from ...core.findings import Failure, Finding, Stage
-from ...inventory.site import Node, Site
+from ...inventory.site import Cluster, Node, Site
+from ...inventory.site.kinds import Kind, declarations
 from ..onguest.journal import journals
-from ..ssh.remote import File, Pace
+from ..ssh.remote import File, Pace, Remote
 from .adjustments import Tuning, for_adjustments
 from .crashloop import unless_crashing
 from .guest import Guest
@@ -43,6 +44,7 @@ class Run:
             "patience" in adjustments, "one-vcpu" in adjustments
         )
         self.guests: list[Guest] = []  # those that we reached, in the site's order
+        self.log_in: Callable[[Node, Collection[bytes] | None], Awaitable[Remote]] | None = None  # anew
         self.report = Report({n.hostname: NodeReport(n.hostname, str(n.address)) for n in self.site.nodes})
 
     @property
@@ -64,7 +66,7 @@ class Run:
     def settings(self, guest: Guest) -> dict[str, str]:
         """What cannot change once a node is part of the cluster."""
         cluster = self.site.cluster
-        fixed = ("name", "vip", "pod_cidr", "service_cidr", "cni", "node_names")
+        fixed = (key for key, declared, _ in declarations(Cluster) if declared.kind is Kind.FIXED)
         return {f"cluster.{key}": str(getattr(cluster, key)) for key in fixed} | {
             "node.address": guest.address,
             "node.name": guest.name,
@@ -74,9 +76,19 @@ class Run:
         if self.report.errors:
             raise Failure
 
-    async def change(self, guest: Guest, what: str, action: Callable[[], Awaitable[object]]) -> None:
-        """Every change goes through here, so a dry run takes the same path and only leaves out `action`."""
-        self.report.changes.append({"node": guest.hostname, "change": what})
+    async def change(
+        self,
+        guest: Guest,
+        what: str,
+        action: Callable[[], Awaitable[object]],
+        settings: Sequence[dict[str, Any]] = (),
+    ) -> None:
+        """Every change goes through here, so a dry run takes the same path and only leaves out `action`.
+
+        `settings` has the `key`, `old` and `new` of each setting that it changes.
+        """
+        about = {"settings": list(settings)} if settings else {}
+        self.report.changes.append({"node": guest.hostname, "change": what, **about})
         if self.options.dry_run:
             events.note(f"{guest.hostname}: would {what}", node=guest.hostname)
             return

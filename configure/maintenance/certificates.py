@@ -4,13 +4,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from ...core import events
-from ...core.findings import Failure, Finding, Stage
+from ...core.findings import Stage
 from ..checks.session import session
-from ..cluster import access, tokens
+from ..cluster import access, tokens, turns
 from ..cluster.render import kubeadm as config
-from ..cluster.render.keepalived import YIELD
 from ..guests.guest import Guest, unhealthy
-from ..guests.kube import API_PORT, Api
+from ..guests.kube import API_PORT
 from ..guests.report import judged
 from ..guests.run import Run
 from ..onguest.maintain import end_control_plane, served_certificate
@@ -34,7 +33,7 @@ async def renew(run: Run) -> None:
         if len(members) == 1 and not sick:
             message = "With one node, the API pauses while that node's programs restart."
             run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
-        for guest in _order(members, sick, run.vip):
+        for guest in turns.order(members, sick, run.vip):
             with events.step(f"Renew on {guest.hostname}"):
                 await _renew_on(run, guest, [peer for peer in run.guests if peer is not guest])
         if not run.options.dry_run:
@@ -71,15 +70,6 @@ def _judge(run: Run, members: list[Guest], within: timedelta | None) -> None:
         run.report.record([judged(Stage.APPLICATION, "certificates", guest.hostname, problem, detail, fix)])
 
 
-def _order(members: list[Guest], sick: list[Guest], vip: str) -> list[Guest]:
-    """Nodes that are down anyway come first, and the VIP's holder last, so that it moves once."""
-    return sorted(members, key=lambda guest: (guest not in sick, bool(guest.readings.host.holding(vip))))
-
-
-async def _healthy(guest: Guest, patience: float = 0) -> bool:
-    return not await unhealthy([guest], api=True, patience=patience)
-
-
 def _lapsed(guest: Guest) -> bool:
     return any(end <= datetime.now(UTC) for end in guest.kubernetes.expiries.values())
 
@@ -87,24 +77,16 @@ def _lapsed(guest: Guest) -> bool:
 async def _renew_on(run: Run, guest: Guest, peers: list[Guest]) -> None:
     # Peers whose certificates have ended cannot be healthy before their turn, and may hold the quorum.
     waited_for = not any(map(_lapsed, peers))
-    serving = await _healthy(guest)
+    serving = await turns.healthy(guest)
     if serving and not run.imagined:
-        await _require_healthy(run, peers, guest)
+        await turns.require_healthy(run, peers, guest)
     await run.change(guest, "renew its certificates", partial(_issue, run, guest))
     try:
         if serving and peers:
-            await run.change(guest, "stand back from the VIP", partial(_yield_vip, run, guest))
+            await run.change(guest, "stand back from the VIP", partial(turns.yield_vip, run, guest))
         await run.change(guest, "restart its control plane", partial(_restart, run, guest, waited_for))
     finally:
-        if not (run.options.dry_run or guest.remote.lost):
-            await guest.remote.run("rm", "-f", YIELD)
-
-
-async def _require_healthy(run: Run, peers: list[Guest], guest: Guest) -> None:
-    if sick := [peer.hostname for peer in peers if not await _healthy(peer, run.pace.recheck)]:
-        message = f"Restarting {guest.hostname} would risk the quorum while {', '.join(sick)} is unhealthy."
-        fix = "Mend that first, then run again. `omnia-guest status` shows what is wrong."
-        raise Failure(Finding(Stage.APPLICATION, message, fix, field="quorum"))
+        await turns.stand_again(run, guest)
 
 
 async def _issue(run: Run, guest: Guest) -> None:
@@ -114,17 +96,6 @@ async def _issue(run: Run, guest: Guest) -> None:
     await guest.remote.run("rm", "-f", config.CONFIG)
     await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
     await guest.look_again()
-
-
-async def _yield_vip(run: Run, guest: Guest) -> None:
-    """It keeps the VIP, and answers, until a peer has taken it."""
-
-    async def moved() -> bool:
-        return not await guest.holds(run.vip)
-
-    await guest.remote.run("touch", YIELD)
-    await run.until(guest, "a peer to take the VIP", moved)
-    await run.until(guest, "the VIP", Api(guest.remote, run.vip, run.pace).require_ready)
 
 
 async def _restart(run: Run, guest: Guest, waited_for: bool) -> None:
@@ -137,4 +108,4 @@ async def _restart(run: Run, guest: Guest, waited_for: bool) -> None:
     await guest.remote.run("systemctl", "restart", "kubelet")
     if waited_for:
         await run.until(guest, "the API server to serve its new certificate", serves_new)
-        await run.until(guest, "the API server and etcd", partial(_healthy, guest))
+        await run.until(guest, "the API server and etcd", partial(turns.healthy, guest))

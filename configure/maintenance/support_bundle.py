@@ -21,7 +21,7 @@ from ..onguest.system import tail
 JOURNAL_LINES = 3000
 LOG_BYTES = MIB // 2
 _JOURNALS = ["kubelet", "containerd", "keepalived", "omnia-guest-routes", "ssh", "cloud", "kernel"]
-_JOURNALS += ["systemd-networkd", "systemd-journald", "unattributed"]
+_JOURNALS += ["systemd-networkd", "systemd-journald", "omnia-guest-share", "omnia-guest-undo", "unattributed"]
 # What is collected is listed, never searched for, so that no key is read in the first place.
 _COMMANDS: dict[str, tuple[str, ...]] = {
     "units.txt": ("systemctl", "list-units", "--no-pager", "--type=service", "--all"),
@@ -36,7 +36,7 @@ _FILES = [
     *(f"/etc/kubernetes/manifests/{name}.yaml" for name in COMPONENTS),
     *("/etc/omnia-guest/guest.json", "/var/lib/omnia-guest/claim.json", "/var/lib/kubelet/config.yaml"),
     *("/etc/keepalived/keepalived.conf", "/etc/cni/net.d/10-omnia-guest.conflist"),
-    *("/proc/meminfo", "/proc/loadavg"),
+    *("/proc/meminfo", "/proc/loadavg", "/var/lib/omnia-guest/settings.json"),
 ]
 _LISTS = ("nodes", "pods", "events", "daemonsets", "deployments")
 

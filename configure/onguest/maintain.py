@@ -12,7 +12,11 @@ from .system import processes, until
 def end_control_plane(seconds: float) -> None:
     """A running kubelet starts them again. An API server with open watches outlasts SIGTERM by a minute."""
     names = {name[:15] for name in COMPONENTS}
-    ids = {pid for pid, name in processes().items() if name in names}
+    end_processes([pid for pid, name in processes().items() if name in names], seconds)
+
+
+def end_processes(pids: list[int], seconds: float) -> None:
+    ids = set(pids)
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pid in ids & processes().keys():
             with contextlib.suppress(ProcessLookupError):

@@ -77,3 +77,21 @@ def who_has(interface: str, address: str, seconds: float) -> str | None:
                     if packet[14:18] == wanted:
                         return packet[8:14].hex(":")
     return None
+
+
+def echoes(address: str, size: int, seconds: float) -> bool:
+    """Whether an unfragmented packet of this size comes back. Older disks have no `ping`."""
+    ip_mtu_discover, never_fragment = 10, 2
+    # Zeros add nothing to the checksum, so the size can serve as the request's id.
+    request = struct.pack("!BBHHH", 8, 0, ~(0x0800 + size) & 0xFFFF, size, 0).ljust(size - 20, b"\0")
+    with contextlib.closing(socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)) as link:
+        link.setsockopt(socket.IPPROTO_IP, ip_mtu_discover, never_fragment)
+        for _ in range(3):
+            with contextlib.suppress(OSError):
+                link.sendto(request, (address, 0))
+            deadline = time.monotonic() + seconds / 3
+            while select.select([link], [], [], max(0, deadline - time.monotonic()))[0]:
+                packet, (sender, _) = link.recvfrom(1 << 16)
+                if sender == address and packet[20] == 0 and packet[24:28] == request[4:8]:
+                    return True
+    return False

@@ -13,6 +13,7 @@ from ..cluster.render import kubeadm as config
 from ..guests.crashloop import control_plane_pods
 from ..guests.guest import Guest
 from ..guests.run import Run
+from ..ssh.remote import File
 from .finish import mark_joined
 from .replacement import remove_member
 
@@ -48,6 +49,9 @@ async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
 
 async def _copy_keys(run: Run, pilot: Guest, guest: Guest) -> None:
     await install_keys(run, guest, await shared_files(pilot), founder=False)
+    # It starts with the cluster's present arguments, which may name a CA that the site no longer does.
+    if authority := (await pilot.remote.read(config.OIDC_CA))[config.OIDC_CA]:
+        await guest.remote.write(File(config.OIDC_CA, authority))
     await guest.look_again()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..cluster.render import kubeadm
 from ..guests.guest import Guest
 from ..guests.run import Run
+from ..images import registry
 from ..ssh.remote import File
 
 ACTIVATE_SERVICES = (("systemctl", "daemon-reload"), ("systemctl", "try-restart", "containerd", "kubelet"))
@@ -26,3 +27,6 @@ async def prepare(run: Run, guest: Guest) -> None:
         await run.install(guest, "tune the services", "services", service_files(settings), ACTIVATE_SERVICES)
     await run.change(guest, "load the bundled images", lambda: guest.remote.run(LOAD_IMAGES))
     await run.install(guest, "write kubeadm's patches", "patches", kubeadm.patches(run))
+    if (oidc := run.site.cluster.oidc) and oidc.ca:
+        authority = File(kubeadm.OIDC_CA, registry.authority(oidc.ca, "cluster.oidc"))
+        await run.install(guest, "write the OIDC issuer's CA", "oidc", [authority])

@@ -1,14 +1,15 @@
 """Log in to a guest with SSH keys, as OpenSSH would: its configuration, its agent, and jump hosts."""
 
 import asyncio
+import base64
 import getpass
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import asyncssh
 from asyncssh.config import ConfigParseError, SSHClientConfig
@@ -43,14 +44,15 @@ class Connector:
         usual = Path("~/.ssh/config").expanduser()
         self._config = [site.ssh.config] if site.ssh.config else [usual] if usual.is_file() else []
 
-    async def open(self, node: Node, stack: AsyncExitStack) -> Remote:
-        """The session ends with `stack`."""
-        tunnel = None
+    async def open(self, node: Node, stack: AsyncExitStack, only: Collection[bytes] | None = None) -> Remote:
+        """The session ends with `stack`. With `only`, the node is offered no other key."""
+        tunnel, offered = None, set[bytes]()
         for hop in self._route(node):
-            tunnel = await self._log_in(node.hostname, hop, tunnel)
+            tunnel, offered = await self._log_in(node.hostname, hop, tunnel, None if hop.jump else only)
             stack.callback(tunnel.abort)
         assert tunnel
         remote = Remote(node.hostname, tunnel, self._pace)
+        remote.offered = offered
         stack.push_async_callback(remote.close)
         await remote.start()
         return remote
@@ -89,8 +91,12 @@ class Connector:
             raise _bad_config(error) from None
 
     async def _log_in(
-        self, node: str, hop: _Hop, tunnel: asyncssh.SSHClientConnection | None
-    ) -> asyncssh.SSHClientConnection:
+        self,
+        node: str,
+        hop: _Hop,
+        tunnel: asyncssh.SSHClientConnection | None,
+        only: Collection[bytes] | None,
+    ) -> tuple[asyncssh.SSHClientConnection, set[bytes]]:
         settings = self._settings(hop)
         host, port = settings.get("Hostname", hop.host), settings.get("Port", 22)
         name = settings.get("HostKeyAlias", host)
@@ -98,11 +104,13 @@ class Connector:
         paths = self.keys.candidates(settings.get("IdentityFile", []), jump=hop.jump)
         async with _agent_keys(settings.get("IdentityAgent", "SSH_AUTH_SOCK"), self._pace) as in_agent:
             keys = self.keys.offer(paths, in_agent, only_named=settings.get("IdentitiesOnly", False))
+            keys = [key for key in keys if only is None or _listed_as(key) in only]
             # sshd just hangs up if it has no host key of a type that we know. Asked for any, it shows one.
             for key_types in ((), "default"):
                 login = Login(keys, lambda key: not listed_in and self._known.accept(name, port, key))
                 try:
-                    return await self._connect(hop, tunnel, login, known, key_types)
+                    connection = await self._connect(hop, tunnel, login, known, key_types)
+                    return connection, set(map(_listed_as, keys))
                 except (OSError, asyncssh.Error, asyncssh.ChannelOpenError) as error:
                     reason, said = login.reason(error, listed=listed_in is not None), str(error)
                 except ValueError as error:
@@ -144,6 +152,15 @@ class Connector:
                 keepalive_interval=self._pace.lease / 4,
                 keepalive_count_max=3,
             )
+
+
+def _listed_as(key: asyncssh.SSHKeyPair) -> bytes:
+    """The key that an authorized_keys file must hold for it: for a certificate, its authority's."""
+    if not key.has_cert:
+        return key.public_data
+    line = f"{key.get_algorithm()} {base64.b64encode(key.public_data).decode()}"
+    certificate = asyncssh.import_certificate(line)
+    return cast(bytes, getattr(certificate, "signing_key", certificate.key).public_data)
 
 
 @asynccontextmanager

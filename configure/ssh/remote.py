@@ -39,7 +39,7 @@ class Pace:
 
 
 _MODULES = ["__init__", "system", "network", "hardware", "host", "kube", "pods", "journal", "maintain"]
-_MODULES += ["serve"]
+_MODULES += ["settings", "undo", "serve"]
 # Reads the modules, each after those it imports, from the first line of standard input.
 _LOADER = """\
 import json, sys, types
@@ -78,6 +78,7 @@ class Remote:
         self.node = node
         self.lost = False
         self.connection = connection
+        self.offered: set[bytes] = set()  # the public keys that the login could use
         self._pace = pace
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
@@ -108,6 +109,7 @@ class Remote:
             with suppress(OSError, TimeoutError):
                 self._process.stdin.write_eof()
                 await asyncio.wait_for(self._process.wait_closed(), 5)
+        self._tasks = []
 
     async def call(self, function: Callable[_P, _T], /, *values: _P.args, **named: _P.kwargs) -> _T:
         """Run one of `serve.CALLS`; its name will do. An argument `seconds` extends our deadline."""

@@ -25,8 +25,11 @@ from . import cgroups
 USER = "omnia"
 CLONE_NEWNET = 0x40000000
 # They would wait for hardware that is not there, or set the host's clock.
-MASKED = ("systemd-networkd.service", "systemd-networkd.socket", "systemd-networkd-wait-online.service",
-          "chrony.service", "systemd-timesyncd.service", "systemd-modules-load.service")  # fmt: skip
+MASKED = ("systemd-networkd-wait-online.service", "chrony.service", "systemd-timesyncd.service",
+          "systemd-modules-load.service")  # fmt: skip
+# As cloud-init writes them.
+SEEDED_LINK = "etc/systemd/network/10-cloud-init-admin0.network"
+SEEDED_TIME = "etc/systemd/timesyncd.conf.d/cloud-init.conf"
 BOOT = """\
 #!/bin/sh
 mount --make-rshared /
@@ -89,8 +92,8 @@ class Network:
 
     subnet = "10.77.0"
 
-    def __init__(self, tree):
-        self.tree = tree
+    def __init__(self, tree, dns=(), ntp=()):
+        self.tree, self.dns, self.ntp = tree, dns, ntp  # the last two are what each seed says
         self.nodes = []
 
     def __enter__(self):
@@ -162,16 +165,18 @@ class Node:
         def stock(path):
             return (tree / path).read_text()
 
+        link = f"[Match]\nMACAddress={self.mac}\nName=eth0\n\n[Network]\nAddress={self.address}/24\n"
         for path, text, mode in [
             ("etc/hostname", f"{self.name}\n", 0o644),
             ("etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {self.name}\n", 0o644),
             ("etc/machine-id", f"{os.urandom(16).hex()}\n", 0o444),
             ("etc/fstab", "", 0o644),
             ("etc/cloud/cloud-init.disabled", "", 0o644),
-            ("etc/passwd", f"{stock('etc/passwd')}{USER}:*:1500:100::/:/bin/bash\n", 0o644),
+            ("etc/passwd", f"{stock('etc/passwd')}{USER}:*:1500:100::/home/{USER}:/bin/bash\n", 0o644),
             ("etc/sudoers.d/90-seed", f"{USER} ALL=(ALL) NOPASSWD:ALL\n", 0o440),
-            ("etc/ssh/seed_keys", self.network.key.export_public_key().decode(), 0o644),
-            ("etc/ssh/sshd_config.d/00-seed.conf", "AuthorizedKeysFile /etc/ssh/seed_keys\n", 0o644),
+            (f"home/{USER}/.ssh/authorized_keys", self.network.key.export_public_key().decode(), 0o644),
+            (SEEDED_LINK, link + "".join(f"DNS={each}\n" for each in self.network.dns), 0o644),
+            (SEEDED_TIME, f"[Time]\nNTP={' '.join(self.network.ntp)}\n", 0o644),
             ("etc/ssh/ssh_host_ed25519_key", self._host_key.export_private_key().decode(), 0o600),
             ("etc/ssh/ssh_host_ed25519_key.pub", self._host_key.export_public_key().decode(), 0o644),
             ("etc/containerd/config.toml", _containerd(stock("etc/containerd/config.toml")), 0o644),

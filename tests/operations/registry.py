@@ -6,6 +6,7 @@ The package is unpacked, never installed: installing it would start a service on
 import socket
 from contextlib import contextmanager
 
+import bcrypt
 from omnia_guest.core import files, paths, process, wait
 from omnia_guest.core.documents import dump_yaml
 from omnia_guest.core.findings import Stage
@@ -27,11 +28,11 @@ def program():
 class Registry:
     """At the network's own address, and only in its namespace."""
 
-    def __init__(self, network):
-        self.network = network
-        self.address, self.port = f"{network.subnet}.1", 2225
+    def __init__(self, network, port=2225, login=None, address=None):
+        self.network, self.login = network, login
+        self.address, self.port = address or f"{network.subnet}.1", port
         self.host = f"{self.address}:{self.port}"
-        self.folder = network.folder / "registry"
+        self.folder = network.folder / f"registry-{port}"
         self.ca = self.folder / "trust" / "ca.crt"
         self.log = self.folder / "log"
         self.settings = {"repository": f"{self.host}/omnia-guest", "mirror": self.host, "ca": str(self.ca)}
@@ -48,6 +49,11 @@ class Registry:
                 "tls": {"certificate": str(self.ca), "key": str(self.folder / "key.pem")},
             },
         }
+        if self.login:
+            user, password = self.login
+            hashed = bcrypt.hashpw(password.encode(), bcrypt.gensalt(4)).decode()
+            files.write(self.folder / "htpasswd", f"{user}:{hashed}\n")
+            config["auth"] = {"htpasswd": {"realm": "test", "path": str(self.folder / "htpasswd")}}
         files.write(self.folder / "config.yml", dump_yaml(config))
         argv = ["nsenter", f"--net={self.network.namespace}", program(), "serve", self.folder / "config.yml"]
         with process.spawn([*process.TIED, *argv], stage=Stage.PROVIDER, log=self.log):
@@ -62,7 +68,15 @@ class Registry:
         """Serve one of a tree's images under another name, as Omnia's mirror serves Calico's."""
         source = f"oci:{tree}/usr/share/omnia-guest/images/{key}"
         with self.network.inside():
-            run("skopeo", "copy", f"--dest-cert-dir={self.ca.parent}", source, f"docker://{self.host}/{path}")
+            login = [f"--dest-creds={':'.join(self.login)}"] if self.login else []
+            run(
+                "skopeo",
+                "copy",
+                *login,
+                f"--dest-cert-dir={self.ca.parent}",
+                source,
+                f"docker://{self.host}/{path}",
+            )
 
     def pulls_by(self, node, path):
         lines = self.log.read_text().splitlines()

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from ....inventory.site.cluster import Oidc
 from ...guests.guest import Guest
 from ...guests.kube import API_PORT, CONTROL_PLANE
 from ...guests.run import Run
@@ -11,6 +12,7 @@ from ...ssh.remote import File
 CONFIG = "/run/omnia-guest/kubeadm.yaml"  # holds a token, so never on the disk
 PATCHES = "/etc/kubernetes/patches"
 ENCRYPTION = "/etc/kubernetes/pki/encryption.yaml"  # the API server's pod mounts this folder
+OIDC_CA = "/etc/ca-certificates/omnia-guest-oidc.pem"  # that pod mounts this one too, and kubeadm leaves it
 TOKEN_NOTE = "omnia-guest configure"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
 _LOCAL_MODE = "ControlPlaneKubeletLocalMode"
@@ -18,7 +20,7 @@ _PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 Document = dict[str, Any]
 
 
-def init_config(run: Run, guest: Guest, token: str) -> File:
+def init_config(run: Run, guest: Guest, token: str, certificates: str = "/etc/kubernetes/pki") -> File:
     init = {
         **_node(run, guest, "InitConfiguration"),
         "localAPIEndpoint": _endpoint(guest),
@@ -29,9 +31,11 @@ def init_config(run: Run, guest: Guest, token: str) -> File:
     proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
     return _config(
         init,
-        with_gates(_cluster(run, guest), guest.manifest.kubernetes_version),
+        with_gates(
+            cluster_config(run, guest) | {"certificatesDir": certificates}, guest.manifest.kubernetes_version
+        ),
         {**kubelet, **run.tuning.kubelet},
-        {**proxy, "mode": "nftables", **run.tuning.kube_proxy},
+        {**proxy, "mode": _proxy_mode(run), **run.tuning.kube_proxy},
     )
 
 
@@ -112,18 +116,35 @@ def _node(run: Run, guest: Guest, kind: str) -> Document:
     }
 
 
-def _cluster(run: Run, guest: Guest) -> Document:
+def _proxy_mode(run: Run) -> str:
+    """Omnia's own cluster uses iptables, and our nft's sets crash some Calico releases."""
+    able = all("iptables-proxy" in guest.manifest.features for guest in run.guests if guest.read_manifest())
+    usual = "iptables" if run.site.cluster.cni == "external" and able else "nftables"
+    return run.site.cluster.kube_proxy_mode or usual
+
+
+def oidc_flags(oidc: Oidc | None) -> dict[str, str]:
+    if not oidc:
+        return {}
+    values = oidc.model_dump(exclude={"ca"}, exclude_none=True) | ({"ca_file": OIDC_CA} if oidc.ca else {})
+    return {f"oidc-{name.replace('_', '-')}": value for name, value in values.items()}
+
+
+def cluster_config(run: Run, guest: Guest) -> Document:
     cluster, manifest = run.site.cluster, guest.manifest
 
-    def component(name: str, **flags: str) -> Document:
+    def component(name: str, key: str, **ours: str) -> Document:
+        flags = {**ours, **run.tuning.arguments.get(name, {}), **cluster.extra_args.of(key)}
         return {
-            "extraArgs": _named({**flags, **run.tuning.arguments.get(name, {})}),
+            # The kubelet would read $(NAME) in a command as a variable.
+            "extraArgs": _named({flag: value.replace("$", "$$") for flag, value in flags.items()}),
             "extraEnvs": _named(dict(run.tuning.environment)),
         }
 
     def tag(name: str) -> Document:
         return {"imageTag": manifest.images[name].rpartition(":")[2]}
 
+    api_flags = {"encryption-provider-config": ENCRYPTION, **oidc_flags(cluster.oidc)}
     return {
         "apiVersion": _KUBEADM,
         "kind": "ClusterConfiguration",
@@ -134,11 +155,11 @@ def _cluster(run: Run, guest: Guest) -> Document:
         "imageRepository": manifest.image_repository,
         "controlPlaneEndpoint": f"{run.vip}:{API_PORT}",
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
-        "etcd": {"local": {**tag("etcd"), **component("etcd")}},
+        "etcd": {"local": {**tag("etcd"), **component("etcd", "etcd")}},
         "dns": tag("coredns"),
-        "apiServer": component("kube-apiserver", **{"encryption-provider-config": ENCRYPTION}),
-        "controllerManager": component("kube-controller-manager"),
-        "scheduler": component("kube-scheduler"),
+        "apiServer": component("kube-apiserver", "api_server", **api_flags) | {"certSANs": cluster.api_names},
+        "controllerManager": component("kube-controller-manager", "controller_manager"),
+        "scheduler": component("kube-scheduler", "scheduler"),
     }
 
 

@@ -1,0 +1,197 @@
+"""The arguments of a node's Kubernetes programs, and the names in its API server's certificate."""
+
+import re
+import shlex
+from functools import partial
+
+from cryptography import x509
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from ...core.findings import Failure
+from ...core.secrets import redact
+from ...inventory.networkd import HEADER
+from ..cluster import tokens
+from ..cluster.render import kubeadm as config
+from ..guests.guest import Guest
+from ..guests.kube import API_PORT
+from ..guests.report import refusal
+from ..images import registry
+from ..onguest.journal import journals
+from ..onguest.maintain import end_processes, served_certificate
+from ..onguest.settings import ask_component, command_lines
+from ..ssh.remote import File
+from .part import Edit, Part, Reading, Target, Values, by_path, of_files
+from .runtime import subjects
+
+_PKI = "/etc/kubernetes/pki"
+# By the site's name: the program, kubeadm's phase, and the port of its own health check.
+_PROGRAMS = {
+    "etcd": ("etcd", "etcd local", None),
+    "api_server": ("kube-apiserver", "control-plane apiserver", None),
+    "controller_manager": ("kube-controller-manager", "control-plane controller-manager", 10257),
+    "scheduler": ("kube-scheduler", "control-plane scheduler", 10259),
+}
+# Prints the manifest that kubeadm would write. $1 is the program, and the rest its phase.
+_MANIFEST = """\
+program=$1; shift
+folder=$(mktemp -d -p /run); trap 'rm -rf "$folder"' EXIT
+cat >"$folder/config"
+KUBEADM_INIT_DRYRUN_DIR=$folder kubeadm init phase "$@" --dry-run --config "$folder/config" >/dev/null
+cat "$folder/$program.yaml"
+"""
+_STAGE = "/run/omnia-guest/pki"
+# The API server takes up a new certificate with no restart.
+_REISSUE = f"""\
+rm -rf {_STAGE}; mkdir -m 700 {_STAGE}; trap 'rm -rf {_STAGE} {config.CONFIG}' EXIT
+cp {_PKI}/ca.crt {_PKI}/ca.key {_STAGE}
+kubeadm init phase certs apiserver --config {config.CONFIG}
+for name in apiserver.key apiserver.crt; do
+    cp -a {_STAGE}/$name {_PKI}/.draft; mv {_PKI}/.draft {_PKI}/$name
+done
+"""
+_KUBELET = "/etc/default/kubelet"
+
+
+def _command(manifest: str | None) -> list[str]:
+    try:
+        return [
+            str(word) for word in YAML(typ="safe").load(manifest or "")["spec"]["containers"][0]["command"]
+        ]
+    except (YAMLError, LookupError, TypeError):
+        return []  # then every argument shows as missing, and the manifest is written again
+
+
+def _flags(command: list[str]) -> dict[str, str]:
+    """Without those that only say how an etcd member first joined."""
+    pairs = (word.removeprefix("--").replace("$$", "$").partition("=") for word in command[1:])
+    return {name: value for name, _, value in pairs if not name.startswith("initial-cluster")}
+
+
+async def _arguments(name: str, target: Target) -> Reading:
+    run, guest, (program, phase, port) = target.run, target.guest, _PROGRAMS[name]
+    key, path = f"cluster.extra_args.{name}", f"/etc/kubernetes/manifests/{program}.yaml"
+    new: Values = {key: run.site.cluster.extra_args.of(name)}
+    oidc, files = run.site.cluster.oidc, []
+    if name == "api_server":
+        new["cluster.oidc"] = config.oidc_flags(oidc)
+        if oidc and oidc.ca:
+            files.append(File(config.OIDC_CA, registry.authority(oidc.ca, "cluster.oidc")))
+            new["cluster.oidc"] = new["cluster.oidc"] | {"ca": subjects(files[0].text)}
+    if not guest.joined:
+        return Reading(new, new)
+    settings = config.init_config(run, guest, tokens.new_token()).text
+    manifest = (
+        await guest.remote.run("sh", "-ec", _MANIFEST, "sh", program, *phase.split(), stdin=settings)
+    ).stdout
+    there = await guest.remote.read(path, config.OIDC_CA)
+    had, wanted = _flags(_command(there[path])), _flags(_command(manifest))
+    odd = {flag for flag in had | wanted if had.get(flag) != wanted.get(flag)}
+    stated = {flag: owner for owner, flags in new.items() for flag in flags}
+    old: Values = {each: {} for each in new}
+    for flag in sorted((odd | stated.keys()) - {"ca"}):
+        owner = stated.get(flag, "cluster.oidc" if flag.startswith("oidc-") else key)
+        if flag in had or flag not in stated:
+            old[owner if owner in target.managed else min(target.managed & new.keys())][flag] = had.get(flag)
+    if (
+        name == "api_server"
+        and had.get("oidc-ca-file") == config.OIDC_CA
+        and "cluster.oidc" in target.managed
+    ):
+        old["cluster.oidc"]["ca"] = subjects(there[config.OIDC_CA] or "")
+    before = await guest.remote.call(command_lines, program)
+
+    async def runs_anew() -> bool:
+        now = await guest.remote.call(command_lines, program)
+        if not any(pid not in before and _same(line, wanted) for pid, line in now.items()):
+            return False
+        address = wanted.get("bind-address", "").replace("0.0.0.0", "") or "127.0.0.1"
+        return not port or bool(
+            await guest.remote.call(ask_component, address, port, "/healthz", True, run.pace.request)
+        )
+
+    async def prove() -> None:
+        await guest.remote.call(end_processes, [*map(int, before)], run.pace.request)
+        await run.until(guest, f"{program} to run with its new arguments", runs_anew)
+
+    edit = Edit(by_path(*files, File(path, manifest, 0o600)), prove=prove, interrupts=not port)
+    return Reading(old, new, lambda: edit)
+
+
+def _same(running: list[str], wanted: dict[str, str]) -> bool:
+    return _flags([word.replace("$", "$$") for word in running]) == wanted
+
+
+async def _api_names(target: Target) -> Reading:
+    run, guest, key = target.run, target.guest, "cluster.api_names"
+    usual = {guest.name, guest.address, run.vip, str(run.site.cluster.service_cidr[1])}
+    usual |= {f"kubernetes{end}" for end in ("", ".default", ".default.svc", ".default.svc.cluster.local")}
+    new = {key: sorted(set(run.site.cluster.api_names) - usual)}
+    if not guest.joined:
+        return Reading(new, new)
+
+    async def issued() -> str:
+        return (await guest.remote.read(f"{_PKI}/apiserver.crt"))[f"{_PKI}/apiserver.crt"] or ""
+
+    async def served() -> bool:
+        shown = await guest.remote.call(served_certificate, guest.address, API_PORT, run.pace.request)
+        return shown.split() == (await issued()).split()
+
+    def edit() -> Edit:
+        files = by_path(config.init_config(run, guest, tokens.new_token(), certificates=_STAGE))
+        prove = partial(run.until, guest, "the API server to serve its new certificate", served)
+        return Edit(files, _REISSUE, "", (f"{_PKI}/apiserver.key", f"{_PKI}/apiserver.crt"), prove)
+
+    try:
+        extensions = x509.load_pem_x509_certificate((await issued()).encode()).extensions
+        names = {
+            str(each.value) for each in extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        }
+    except ValueError:
+        return Reading({key: "no certificate"}, new, edit)
+    return Reading({key: sorted(names - usual)}, new, edit)
+
+
+async def _kubelet(target: Target) -> Reading:
+    guest, flags = target.guest, target.run.site.cluster.extra_args.of("kubelet")
+    # systemd unquotes twice: the file's value, and then each word of it.
+    words = re.sub(r'["\\$`]', r"\\\g<0>", shlex.join(f"--{name}={value}" for name, value in flags.items()))
+    files = by_path(
+        *[File(_KUBELET, f'{HEADER}KUBELET_EXTRA_ARGS="{words}"\n')] * bool(flags), absent=(_KUBELET,)
+    )
+    prove = partial(_kubelet_runs, target, guest) if guest.joined else None
+    edit = Edit(files, "systemctl restart kubelet" * guest.kubernetes.kubelet_configured, prove=prove)
+    return await of_files(target, {"cluster.extra_args.kubelet": flags}, edit)
+
+
+async def _kubelet_runs(target: Target, guest: Guest) -> None:
+    run, good = target.run, 0
+
+    async def steady() -> bool:
+        nonlocal good
+        state = await guest.remote.run(
+            "systemctl", "show", "--value", "--property=NRestarts,SubState", "kubelet"
+        )
+        if set(state.stdout.split()) != {"0", "running"}:
+            log = (await guest.remote.call(journals, ["kubelet"], 300, "cat", run.pace.command))["kubelet"]
+            causes = [line[:400] for line in log.splitlines() if "command failed" in line] or log.splitlines()
+            message = redact("The kubelet stopped. Its log says:\n" + "\n".join(causes[-1:]))
+            raise Failure(refusal(message, "", "kubelet", guest.hostname))
+        good += bool(
+            await guest.remote.call(ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request)
+        )
+        return good > 5  # it answers before it has started all its parts
+
+    await run.until(guest, "the kubelet", steady)
+
+
+KUBELET = Part("set the kubelet's arguments", ("cluster.extra_args.kubelet",), _kubelet)
+API_NAMES = Part("set the names in the API's certificate", ("cluster.api_names",), _api_names)
+ARGUMENTS = [
+    Part(
+        f"set the arguments of {program}",
+        (f"cluster.extra_args.{name}", *["cluster.oidc"] * (name == "api_server")),
+        partial(_arguments, name),
+    )
+    for name, (program, _, _) in _PROGRAMS.items()
+]
