@@ -35,6 +35,7 @@ cluster: {vip: 192.0.2.10, name: "blue-1", node_names: hostname}
 nodes:
   - {hostname: kcp1, address: 192.0.2.11, mac: 52:54:00:12:34:56}
 worker_nodes: [{hostname: kw1, address: 192.0.2.21}, {hostname: kw2, address: 192.0.2.22}]
+addons: {manifests: [{chart: web.tgz, values: [a.yml, b.yml], name: web, namespace: shop}]}
 """
 POLICY = """\
 format: 1
