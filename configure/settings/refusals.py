@@ -105,7 +105,7 @@ async def _left_as_seeded(target: Target) -> list[Finding]:
             reading = await part.read(target)
             for key in reading.new.keys() - target.managed:
                 if reading.old[key] and reading.old[key] != reading.new[key]:
-                    message = f"The site does not set {key}, so it stays {parts.shown(reading.old[key])} in the guest."
+                    message = f"The site does not set {key}, so it stays {parts.shown(reading.old[key])}."
                     fix = "Set the key to that, or to what you want. An empty list takes the values away."
                     findings.append(
                         Finding(Stage.INPUT, message, fix, Severity.WARNING, target.guest.hostname, key)

@@ -76,7 +76,7 @@ def _logins(images: Images) -> str:
     """Not as a header in hosts.toml, which a registry that hands out tokens would not take."""
     logins = {urlsplit(each.url).netloc: login for each in images.mirrors if (login := registry.login(each))}
     tables = "".join(
-        f'[plugins."io.containerd.grpc.v1.cri".registry.configs.{json.dumps(host)}.auth]\n  auth = "{login}"\n'
+        f'[plugins."io.containerd.grpc.v1.cri".registry.configs.{json.dumps(host)}.auth]\nauth = "{login}"\n'
         for host, login in logins.items()
     )
     return tables and _BEGIN + tables + _END

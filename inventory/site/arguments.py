@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from ...core.documents import Model
 from ..values import Scalar
@@ -45,15 +45,26 @@ _OURS: dict[str, dict[str, str | None]] = {
 }
 
 
+def _plain(name: str) -> str:
+    """Kubernetes' programs read _ as -."""
+    return name.removeprefix("--").replace("_", "-")
+
+
 def _name(program: str, text: str) -> str:
-    # Kubernetes' programs read _ as -.
-    name = text.removeprefix("--").replace("_", "-")
+    name = _plain(text)
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,99}", name):
         raise ValueError("write each argument as `name: value`, as in `audit-log-maxage: 30`")
     for patterns, key in _OURS[program].items():
         if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
             raise ValueError(f"this argument is not yours to set: {f'use {key}' if key else _NEEDED}")
     return name
+
+
+def _once_each(arguments: object) -> object:
+    names = [_plain(str(name)) for name in arguments] if isinstance(arguments, dict) else []
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{twice[0]} is set twice")
+    return arguments
 
 
 def _of(program: str) -> AfterValidator:
@@ -76,6 +87,8 @@ class ExtraArgs(Model):
     kubelet: Annotated[
         dict[Annotated[str, _of("kubelet")], Scalar], applied("the same, on the control plane alone")
     ] = Field(default_factory=dict)
+
+    _once_each = field_validator("*", mode="before")(_once_each)
 
     def of(self, program: str) -> dict[str, str]:
         return {name: str(value) for name, value in getattr(self, program).items()}

@@ -1,6 +1,6 @@
 """A container that stands in for the OIM: real Ansible and OpenSSH, and a name server.
 
-It is the guests' Debian and not Omnia's RHEL container, and runs our playbook of Omnia's calls, not Omnia's own.
+It is the guests' Debian and not Omnia's RHEL container, and its playbook is ours, after Omnia's.
 """
 
 import shutil
