@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..core import files
-from ..core.findings import Finding, Stage, raise_on_errors
+from ..core.findings import Finding, Severity, Stage, raise_on_errors
 from ..inventory.login_keys import authorized_keys
 from ..inventory.site import Site
 from . import configdrive, identities, network, nocloud
@@ -61,6 +61,14 @@ def write_rescue_seeds(site: Site, format: Format = "nocloud", out: Path | None 
         }
         made = image(seeds.instance_ids[name], None, user_data, network.DISABLED)
         files.write(seeds.isos[name], made, mode=0o600)
+        if (user := matched[name].settings.get("ssh.user", site.ssh.user)) != site.ssh.user:
+            message = (
+                f"This node's seed makes the user {user}, and a rescue seed cannot make {site.ssh.user}."
+            )
+            fix = f"Unless the VM has {site.ssh.user}, run again with --ssh-user {user}."
+            seeds.warnings.append(
+                Finding(Stage.INPUT, message, fix, Severity.WARNING, node=name, field="ssh.user")
+            )
     return seeds
 
 

@@ -212,6 +212,13 @@ def test_rescue_seeds_hold_no_secret_and_touch_nothing_else(site, tmp_path, form
     assert write_rescue_seeds(changed, format).isos["b"].read_bytes() != made
 
 
+def test_a_rescue_seed_for_a_user_that_no_seed_made_draws_a_warning(site):
+    write_seeds(site())
+    assert write_rescue_seeds(site()).warnings == []
+    warnings = write_rescue_seeds(site(ssh={"identity": "id", "user": "ops"})).warnings
+    assert [each.field for each in warnings] == ["ssh.user"] * 3
+
+
 def test_no_rescue_seed_is_made_without_an_identity(site):
     with pytest.raises(Failure, match="holds no identity"):
         write_rescue_seeds(made := site())
