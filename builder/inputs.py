@@ -74,11 +74,12 @@ def settle(settings: BuildSettings) -> Inputs:
     version, kubernetes = _kubernetes(asked, config)
     programs, images = site_downloads.lock_programs(config), site_downloads.lock_images(config, version)
     packages = debian.resolve(_packages(*bundled, *site), debian.mirrors(settings))
+    coredns = None if "coredns" in config.images else pins.load().coredns
     resolved = Lock(
         epoch=max(map(debian.build_time, debian.fetch(packages, settings))),
         kubernetes=version,
         debian=packages,
-        conda=(*([] if "coredns" in config.images else [pins.load().coredns]), *kubernetes, pins.load().helm),
+        conda=tuple(filter(None, (coredns, *kubernetes, pins.load().helm))),
         elements=pinned,
         programs=programs,
         images=images,

@@ -10,7 +10,7 @@ from .lock import CondaPackage
 
 class Pins(Model):
     coredns: CondaPackage
-    helm: CondaPackage
+    helm: CondaPackage | None = None
     kubernetes: dict[str, tuple[CondaPackage, ...]]
 
 
