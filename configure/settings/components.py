@@ -114,7 +114,9 @@ async def _arguments(name: str, target: Target) -> Reading:
         await guest.remote.call(end_processes, [*map(int, before)], run.pace.request)
         await run.until(guest, f"{program} to run with its new arguments", runs_anew)
 
-    edit = Edit(by_path(*files, File(path, manifest, 0o600)), prove=prove, interrupts=not port)
+    # A running kubelet waits a minute for its own node's API server before it replaces the pod.
+    restart = "" if port else "systemctl restart kubelet"
+    edit = Edit(by_path(*files, File(path, manifest, 0o600)), restart, prove=prove, interrupts=not port)
     return Reading(old, new, lambda: edit)
 
 
@@ -155,7 +157,8 @@ async def _api_names(target: Target) -> Reading:
 async def _kubelet(target: Target) -> Reading:
     guest, flags = target.guest, target.run.site.cluster.extra_args.of("kubelet")
     # systemd unquotes twice: the file's value, and then each word of it.
-    words = re.sub(r'["\\$`]', r"\\\g<0>", shlex.join(f"--{name}={value}" for name, value in flags.items()))
+    line = shlex.join(f"--{name}={value}".replace("\\", "\\\\") for name, value in flags.items())
+    words = re.sub(r'["\\$`]', r"\\\g<0>", line)
     files = by_path(
         *[File(_KUBELET, f'{HEADER}KUBELET_EXTRA_ARGS="{words}"\n')] * bool(flags), absent=(_KUBELET,)
     )

@@ -190,7 +190,8 @@ def test_images_come_through_mirrors_with_a_login_and_through_a_proxy_and_no_sec
     told = json.dumps(report, ensure_ascii=False) + drift.out + (lab.but().state / "events.jsonl").read_text()
     encoded = base64.b64encode(f"robot:{password}".encode()).decode()
     assert not [secret for secret in (web.SECRET, "wörd", "another password", encoded) if secret in told]
-    readable = f"find /etc /var/lib/omnia-guest -type f -perm /044 -exec grep -lF -e {web.SECRET} -e {encoded} {{}} +"
+    search = f"grep -lF -e {web.SECRET} -e {encoded}"
+    readable = f"find /etc /var/lib/omnia-guest -type f -perm /044 -exec {search} {{}} +"
     assert lab.nodes[0].sh(readable, check=False).stdout == ""
     lab.apply(images=None, proxy=None, ca_certificates=None)
     assert "robot" not in lab.nodes[0].sh("cat /etc/containerd/config.toml; ls -R /etc/containerd").stdout
@@ -203,9 +204,7 @@ def test_the_network_changes_under_a_writing_client(lab):
     ports = {}
     for number, node in enumerate(lab.nodes, 1):
         ports[node.name] = {"mac": f"52:54:00:78:00:0{number}", "address": f"10.78.0.{number}"}
-        node.sh(
-            f"ip link add eth1 address {ports[node.name]['mac']} type veth peer name far && ip link set far up"
-        )
+        node.sh(f"ip link add eth1 address {ports[node.name]['mac']} type veth peer far; ip link set far up")
     routes = [{"to": "10.90.0.0/16", "via": HOST}, {"to": "10.91.0.7", "via": "10.78.0.254"}]
     wanted = {
         "mtu": 1400,
