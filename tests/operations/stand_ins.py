@@ -1,6 +1,7 @@
 """Stand-ins for what cannot be had in the tests: Calico, MetalLB and Omnia's RHEL workers."""
 
 import json
+import tarfile
 
 from omnia_guest.core import wait
 from omnia_guest.core.documents import dump_yaml
@@ -51,9 +52,13 @@ def _write(path, *objects):
 
 
 def pod_network(folder):
-    """The stand-in for Calico: like it, a DaemonSet that writes the CNI file on every node."""
+    """The stand-in for Calico: like it, a DaemonSet that writes the CNI file on every node.
+
+    Its container has Calico's name, but detects no address, and routes with neither BGP nor IP-in-IP.
+    """
     config = json.dumps({"cniVersion": "1.0.0", "name": "stand-in", "plugins": [_BRIDGE]})
     container = {
+        "name": "calico-node",
         "command": [BUSYBOX, "sh", "-c", _NETWORK, BUSYBOX],
         "env": [
             {"name": "HOST", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}},
@@ -71,17 +76,26 @@ def pod_network(folder):
 
 
 def balancer(folder):
-    """The stand-in for MetalLB: a controller that needs a worker, and a pool that needs its webhook.
+    """The stand-in for MetalLB: its two kinds, a controller that needs a worker, and a webhook for pools.
 
-    Nothing serves the webhook, so the test makes it optional once the controller runs.
+    It checks no pool and announces no address. Nothing serves the webhook, so the test makes it optional
+    once the controller runs.
     """
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    definition = {
-        "group": "stand-in.invalid",
-        "scope": "Namespaced",
-        "names": {"kind": "Pool", "plural": "pools"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
+    definitions = [
+        _object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            f"{plural}.metallb.io",
+            spec={
+                "group": "metallb.io",
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
+            },
+        )
+        for kind, plural in (("IPAddressPool", "ipaddresspools"), ("L2Advertisement", "l2advertisements"))
+    ]
     webhook = {
         "name": "pools.stand-in.invalid",
         "admissionReviewVersions": ["v1"],
@@ -89,34 +103,71 @@ def balancer(folder):
         "timeoutSeconds": 1,
         "clientConfig": {"service": {"namespace": "balancer", "name": "webhook"}},
         "rules": [
-            {
-                "apiGroups": ["stand-in.invalid"],
-                "apiVersions": ["v1"],
-                "operations": ["*"],
-                "resources": ["pools"],
-            }
+            {"apiGroups": ["metallb.io"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}
         ],
     }
     admission = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "balancer")
-    return [
-        _write(
-            folder / "balancer.yml",
-            _object("v1", "Namespace", "balancer"),
-            _object(
-                "apiextensions.k8s.io/v1",
-                "CustomResourceDefinition",
-                "pools.stand-in.invalid",
-                spec=definition,
-            ),
-            _object(*admission, webhooks=[webhook]),
-            _workload("Deployment", "controller", "balancer", {"command": [BUSYBOX, "sleep", "100000"]}),
+    return _write(
+        folder / "balancer.yml",
+        _object("v1", "Namespace", "balancer"),
+        *definitions,
+        _object(*admission, webhooks=[webhook]),
+        _workload("Deployment", "controller", "balancer", {"command": [BUSYBOX, "sleep", "100000"]}),
+    )
+
+
+def chart(folder, name, *objects, version="1.0.0"):
+    """A chart's folder. Its objects' texts may be templates."""
+    (home := folder / name / "templates").mkdir(parents=True, exist_ok=True)
+    (home.parent / "Chart.yaml").write_text(f"apiVersion: v2\nname: {name}\nversion: {version}\n")
+    _write(home / "objects.yaml", *objects)
+    return home.parent
+
+
+def packaged(folder):
+    """As `helm package` leaves it."""
+    with tarfile.open(path := folder.with_name(f"{folder.name}.tgz"), "w:gz") as archive:
+        archive.add(folder, folder.name)
+    return path
+
+
+def agent_chart(folder, version="1.0.0"):
+    """A pod on every node, from the image in its values, and a Secret with their password."""
+    container = {"image": "{{ .Values.image }}", "command": [BUSYBOX, "sleep", "100000"]}
+    data = {
+        "password": "{{ required `a password is needed` .Values.password }}",
+        "mode": "{{ .Values.mode }}",
+    }
+    return chart(
+        folder,
+        "agent",
+        _workload(
+            "DaemonSet", "agent", None, container, hostNetwork=True, tolerations=[{"operator": "Exists"}]
         ),
-        _write(folder / "pool.yml", _object("stand-in.invalid/v1", "Pool", "first", "balancer")),
-    ]
+        _object("v1", "Secret", "agent", stringData=data),
+        version=version,
+    )
+
+
+def hooked_chart(folder):
+    """Its installation starts with a Job, which needs a worker. One object names its own namespace."""
+    pod = {
+        "restartPolicy": "Never",
+        "containers": [{"name": "a", "image": TOOL, "command": [BUSYBOX, "true"]}],
+    }
+    job = _object("batch/v1", "Job", "prepare", spec={"template": {"spec": pod}})
+    job["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
+    return chart(
+        folder,
+        "hooked",
+        job,
+        _object("v1", "ConfigMap", "here"),
+        _object("v1", "ConfigMap", "there", "default"),
+    )
 
 
 def site_for_workers(network, nodes, registry, manifests=(), **keys):
-    addons = {"network": pod_network(network.folder), "manifests": list(manifests)}
+    addons = {"network": pod_network(network.folder), "manifests": list(manifests)} | keys.pop("addons", {})
     return Site(network, nodes, cluster={"cni": "external"}, images=registry.settings, addons=addons, **keys)
 
 
