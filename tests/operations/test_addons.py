@@ -1,14 +1,17 @@
 """Charts as they are read, and what Calico and MetalLB are given. No guest is needed."""
 
+import asyncio
 import base64
 import io
 import json
 import os
 import tarfile
 from ipaddress import IPv4Address, IPv4Network
+from unittest import mock
 
 import pytest
-from omnia_guest.configure.addons import calico, charts, helm, listing, omnia_files
+from omnia_guest.configure.addons import calico, charts, helm, listing, omnia_files, site_checks
+from omnia_guest.configure.guests.run import Run
 from omnia_guest.core.findings import Failure
 from omnia_guest.inventory.load import load_site
 from ruamel.yaml import YAML
@@ -159,6 +162,15 @@ def test_an_archive_is_held_to_its_unpacked_size(site, tmp_path):
     stand_ins.packaged(tmp_path / "agent")
     for entry in ("agent", "agent.tgz"):
         assert "limit of 32 MiB" in fault(lambda: listing.written(site(entry))).message  # noqa: B023
+
+
+@pytest.mark.parametrize(("entry", "codes"), [("agent", [2]), ("balancer.yml", [])])
+def test_a_disk_without_helm_fails_the_check_of_a_chart(site, entry, codes):
+    run = Run(site(entry), mock.Mock())
+    run.guests = [mock.Mock(hostname="kcp1", **{"read_manifest.return_value.features": []})]
+    asyncio.run(site_checks.check_charts(run))
+    assert [each.stage.exit_code for each in run.report.errors] == codes
+    assert all("kcp1 has no Helm" in each.message for each in run.report.errors)
 
 
 def test_what_helm_says_is_placed_and_holds_no_value(site, tmp_path):
