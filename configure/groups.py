@@ -48,6 +48,7 @@ def _on_pilot(work: Callable[[Run, Guest], Awaitable[None]]) -> _Work:
 async def _check_guests(run: Run) -> None:
     await validate.check_network(run)
     await refusals.check(run)
+    await site_checks.check_charts(run)
 
 
 async def _plan(run: Run) -> Plan | None:

@@ -60,6 +60,15 @@ class Run:
         """A dry run has passed over a change, so the cluster is not what later steps would meet."""
         return self.options.dry_run and bool(self.report.changes)
 
+    def foreseen(self, guest: Guest, key: str) -> Any:
+        """The value that a dry run would have given a setting by now, if it would have changed it."""
+        listed = (
+            c.get("settings", ())
+            for c in self.report.changes
+            if self.imagined and c["node"] == guest.hostname
+        )
+        return next((each["new"] for settings in listed for each in settings if each["key"] == key), None)
+
     def node_name(self, node: Node) -> str:
         return node.hostname if self.site.cluster.node_names == "hostname" else str(node.address)
 

@@ -36,7 +36,7 @@ _FILES = [
     *(f"/etc/kubernetes/manifests/{name}.yaml" for name in COMPONENTS),
     *("/etc/omnia-guest/guest.json", "/var/lib/omnia-guest/claim.json", "/var/lib/kubelet/config.yaml"),
     *("/etc/keepalived/keepalived.conf", "/etc/cni/net.d/10-omnia-guest.conflist"),
-    *("/proc/meminfo", "/proc/loadavg", "/var/lib/omnia-guest/settings.json"),
+    *("/proc/meminfo", "/proc/loadavg"),
 ]
 _LISTS = ("nodes", "pods", "events", "daemonsets", "deployments")
 

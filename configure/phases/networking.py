@@ -32,7 +32,7 @@ async def add_bridge(run: Run, pilot: Guest, guest: Guest) -> None:
     if not found and not guest.configured and not run.options.dry_run:
         found = await run.until(guest, "the node's pod subnet", subnet)
     if found or not guest.configured:
-        files = pod_network.bridge(found or "unassigned", guest.nic.mtu)
+        files = pod_network.bridge(found or "unassigned", run.foreseen(guest, "network.mtu") or guest.nic.mtu)
         await run.install(guest, "set up the pod network", "bridge", files)
 
 

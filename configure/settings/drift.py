@@ -19,7 +19,7 @@ _WHO = {
 
 
 async def report(run: Run, members: list[Guest]) -> None:
-    run.report.more["drift"] = []
+    run.report.more["drift"], members = [], parts.readable(run, members)
     targets, pilot = await parts.targets(run, members), await find_pilot(members)
     of_node = (*parts.OF_HOST, *parts.OF_MEMBER)
     for checks in await at_once(_of_node(t, of_node, parts.OF_CLUSTER * (t.guest is pilot)) for t in targets):

@@ -16,7 +16,6 @@ from ..guests.kube import Object
 from ..guests.report import refusal
 from ..guests.run import Run
 from ..onguest.settings import ask_component, coredns_servers
-from .host import RESOLVER
 from .part import Edit, Part, Reading, Target, Values
 
 _SYSTEM = "/api/v1/namespaces/kube-system"
@@ -101,17 +100,19 @@ def _upstream(servers: list[str]) -> list[str]:
 async def _coredns(target: Target) -> Reading:
     """It forwards to the name servers that its pods got when they started."""
     run, pilot, key = target.run, target.guest, "network.dns"
-    wanted = _upstream(pilot.readings.host.nameservers)
+
+    def of_node(guest: Guest) -> list[str]:
+        foreseen = run.foreseen(guest, key)
+        return _upstream(guest.readings.host.nameservers if foreseen is None else foreseen)
+
+    wanted = of_node(pilot)
     if not pilot.joined:
         return Reading({key: wanted}, {key: wanted})
-    foreseen = run.imagined and any(each["change"] == RESOLVER.what for each in run.report.changes)
-    wanted = _upstream([*map(str, run.site.network.dns)]) if foreseen else wanted
     corefile = (await read(pilot, dns.COREFILE)).get("data", {}).get("Corefile", "")
     mended, old = dns.forwarding(corefile, bool(wanted)), wanted
     for guest in run.guests:
-        own = wanted if foreseen else _upstream(guest.readings.host.nameservers)
         held = map(_upstream, await guest.remote.call(coredns_servers))
-        old = next((each for each in held if each != own), old)
+        old = next((each for each in held if each != of_node(guest)), old)
     if mended != corefile and wanted:
         old = []
 

@@ -23,6 +23,14 @@ OF_MEMBER = (*components.ARGUMENTS, components.API_NAMES, objects.LABELS)
 OF_CLUSTER = (objects.FOR_JOINERS, objects.KUBE_PROXY, objects.COREDNS)
 
 
+def readable(run: Run, guests: list[Guest]) -> list[Guest]:
+    """Those whose disk, address and cluster are the site's. The others have failed a check already."""
+    failed = {
+        error.node for error in run.report.errors if error.field in ("build_id", "address", "ownership")
+    }
+    return [guest for guest in guests if guest.hostname not in failed]
+
+
 async def targets(run: Run, guests: list[Guest]) -> list[Target]:
     """A key that the site never set is left as the guest has it. One that it has dropped is taken away."""
     records = await at_once(map(_record, guests))

@@ -31,8 +31,7 @@ def needs_new_vm(target: Target, reading: Reading) -> list[str]:
 
 async def check(run: Run) -> None:
     """Also reads each file that the settings name, so that a bad one is found now."""
-    guests = [g for g in run.guests if g.read_manifest() and g.readings.host.holding(g.address)]
-    guests = [g for g in guests if run.report.nodes[g.hostname].configuration != "foreign"]
+    guests = parts.readable(run, run.guests)
     if (oidc := run.site.cluster.oidc) and oidc.ca:
         registry.authority(oidc.ca, "cluster.oidc")
     for findings in await at_once(map(_of_node, await parts.targets(run, guests))):
