@@ -1,4 +1,4 @@
-"""Debian's NFS-Ganesha, which needs no NFS in the host's kernel. Unpacked, never installed: that starts services."""
+"""Debian's NFS-Ganesha, which needs no NFS in the kernel. It is unpacked: installing starts services."""
 
 import re
 import socket
@@ -14,8 +14,8 @@ NFS_CORE_PARAM {{ Protocols = 4; Enable_NLM = false; Enable_RQUOTA = false;
                   Plugins_Dir = "{libraries}/ganesha"; }}
 NFSV4 {{ Graceless = true; UseGetpwnam = true; RecoveryRoot = "{folder}/state"; }}
 NFS_KRB5 {{ Active_krb5 = false; }}
-EXPORT {{ Export_Id = 1; Path = "{folder}/export"; Pseudo = /k8s; Access_Type = RW; Squash = None; SecType = sys;
-          FSAL {{ Name = VFS; }} }}
+EXPORT {{ Export_Id = 1; Path = "{folder}/export"; Pseudo = /k8s; Access_Type = RW; Squash = None;
+          SecType = sys; FSAL {{ Name = VFS; }} }}
 """
 
 

@@ -1,4 +1,4 @@
-"""What container nodes cannot show: the share, the time servers, a VLAN, and boots with and without the seed."""
+"""What only a VM shows: the share, the time servers, a VLAN, and boots with and without the seed."""
 
 import json
 import socket
