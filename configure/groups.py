@@ -53,7 +53,9 @@ async def _check_guests(run: Run) -> None:
 
 async def _plan(run: Run) -> Plan | None:
     await settings.undo_unconfirmed(run)
-    return await decide(run)
+    if not (plan := await decide(run)):
+        await settings.apply_without_api(run)
+    return plan
 
 
 def _grows(run: Run, plan: Plan) -> object:
@@ -98,7 +100,7 @@ _PHASES = (
     _Phase("Check the pod network's images", applying.require_images, lambda run, _: run.site.addons.network),
     _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
     _Phase("Apply the settings", _on_pilot(settings.apply_all), lambda run, plan: not _grows(run, plan)),
-    _Phase("Apply the hosts' settings", lambda run, _: settings.apply_to_hosts(run), _grows),
+    _Phase("Apply the hosts' settings", lambda run, _: settings.apply_before_joins(run), _grows),
     _Phase("Prepare", _prepare, _grows, long=True),
     _Phase("Start the cluster", _on_pilot(initialise.initialise), lambda _, plan: plan.found, long=True),
     _Phase("Remove stale members", replacement.remove_stale, lambda _, p: p.learners or p.replaced),

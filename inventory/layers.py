@@ -117,7 +117,9 @@ def _locate(files: OmniaFiles, site: SiteFile) -> OmniaFiles:
         fix = "Name the folder with Omnia's own files, such as /opt/omnia/input/project_default."
         raise Failure(site.place("omnia", "input").finding(f"{folder} is not a folder.", fix))
     # The share is for Omnia's playbooks, so a site that does not let them in has not asked for it.
-    usual = _USUAL_NAMES | ({"storage_config": "storage_config.yml"} if files.authorized_keys else {})
+    usual = _USUAL_NAMES | (
+        {"storage_config": "storage_config.yml"} if files.authorized_keys and files.find_share else {}
+    )
     present = {key: folder / name for key, name in usual.items() if (folder / name).exists()}
     named = {key: path for key, path in vars(files).items() if path}
     return files.model_copy(update=present | named | {"mapping": files.mapping or _mapping_in(folder)})

@@ -8,6 +8,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
+from ..core.secrets import register
+
 T = TypeVar("T")
 MAC_FORM = "a MAC address has twelve hex digits, as in 52:54:00:12:34:56"
 _MAC_OCTETS = re.compile(r"[0-9a-f]{1,2}(?:[:. -][0-9a-f]{1,2}){5}")
@@ -74,6 +76,11 @@ def _line(text: str) -> str:
     if not (text and text.isprintable()) or len(text) > 4096:
         raise ValueError("write one line of text, of up to 4,096 characters")
     return text
+
+
+def _guarded(value: object) -> object:
+    """A value that is refused is quoted, and this one may hold a password."""
+    return register(value) if isinstance(value, str) and "@" in value else value
 
 
 def _scalar(value: object) -> str:
@@ -153,6 +160,7 @@ def _split(value: object) -> object:
     ]
 
 
+MAY_HOLD_LOGIN = BeforeValidator(_guarded)
 Mac = Annotated[str, AfterValidator(mac)]
 Digest = Annotated[str, AfterValidator(_digest)]
 Hostname = Annotated[str, AfterValidator(hostname)]

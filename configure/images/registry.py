@@ -72,7 +72,7 @@ def unproxied(run: Run, guest: Guest) -> list[str]:
     """The admin subnet holds the nodes and the VIP."""
     cluster, proxy = run.site.cluster, run.site.proxy
     ranges = (
-        IPv4Network((guest.address, guest.nic.prefix), strict=False),
+        IPv4Network((guest.address, run.foreseen(guest, "network.prefix") or guest.nic.prefix), strict=False),
         cluster.pod_cidr,
         cluster.service_cidr,
     )

@@ -25,6 +25,7 @@ exec 9>{undo}/lock
 flock 9
 cd {pending} || exit 0
 {files}
+# With no -e, so that as much as can be is put back to use.
 (
 {activate}
 ) 9>&-
@@ -48,7 +49,12 @@ def begin_change(paths: list[str], activate: str, delay: float) -> None:
         else:
             lines.append(shlex.join(["rm", "-f", str(path)]))
     words = {"undo": UNDO, "pending": PENDING, "at_boot": _AT_BOOT}
-    write(str(draft / "restore"), _RESTORE.format(files="\n".join(lines), activate=activate or ":", **words))
+    write(
+        str(draft / "restore"),
+        _RESTORE.format(
+            files="\n".join(f"{line} || exit" for line in lines), activate=activate or ":", **words
+        ),
+    )
     write(f"/etc/systemd/system/{_UNIT}", _SERVICE, 0o644)
     _AT_BOOT.unlink(missing_ok=True)
     _AT_BOOT.symlink_to(f"../{_UNIT}")

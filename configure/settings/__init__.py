@@ -1,6 +1,7 @@
 """Bring running guests to what site.yml says, one node at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ...core import wait
@@ -14,7 +15,7 @@ from ..guests.report import Check, refusal
 from ..guests.run import Run
 from ..onguest import undo
 from ..ssh.remote import File
-from . import host, logins, parts
+from . import components, host, links, logins, parts
 from .attempt import carry_out
 from .part import RECORD, Part, Reading, Record, Target, Values
 from .refusals import needs_new_vm
@@ -24,7 +25,9 @@ async def undo_unconfirmed(run: Run) -> None:
     """What a run that was cut short left half done. The node would undo it by itself, later."""
 
     async def finish(guest: Guest) -> None:
-        await guest.remote.call(undo.undo_change, run.pace.command)
+        if (done := await guest.remote.call(undo.undo_change, run.pace.command))["code"]:
+            message = f"It could not be wholly undone: {done['stderr'].strip()[-300:]}"
+            raise Failure(refusal(message, "Mend that cause, and run again.", "settings", guest.hostname))
         await turns.stand_again(run, guest)
         await gather.read_again(run, guest)
         if guest.joined:
@@ -35,8 +38,15 @@ async def undo_unconfirmed(run: Run) -> None:
             await run.change(guest, "undo a change that was cut short", partial(finish, guest))
 
 
-async def apply_to_hosts(run: Run) -> None:
-    """Before nodes join. The cluster's own settings wait until it has all its members."""
+async def apply_before_joins(run: Run) -> None:
+    """What would stop a member waits until the cluster has all its members."""
+    for target in await parts.targets(run, run.guests):
+        later = (links.LINKS, components.KUBELET) if target.guest.joined else ()
+        await _apply(target, [part for part in parts.OF_HOST if part not in later])
+
+
+async def apply_without_api(run: Run) -> None:
+    """A key must go even while the cluster is down, and a setting may be why it is."""
     for target in await parts.targets(run, run.guests):
         await _apply(target, parts.OF_HOST)
 
@@ -53,7 +63,9 @@ async def apply_all(run: Run, pilot: Guest) -> None:
     for target, found in zip(targets, readings, strict=True):
         record = _noted(Record(), found, keys)
         if record != target.record and (target.record or not target.guest.configured):
-            await run.change(target.guest, "record its settings", partial(_write, target, record))
+            await run.change(
+                target.guest, "record its settings", partial(target.guest.remote.write, _file(record))
+            )
 
 
 async def set_clocks(run: Run) -> None:
@@ -116,10 +128,13 @@ async def _change(target: Target, part: Part, reading: Reading, recorded: bool) 
     if edit.interrupts and len(run.guests) == 1 and guest.joined:
         message = f"With one node, the API pauses while we {part.what}."
         run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
+    record = _file(_noted(target.record or Record(), [reading], target.managed))
+    if edit.files:  # so the record is kept or undone with them
+        edit = replace(edit, files={**edit.files, RECORD: record})
     await carry_out(run, guest, edit, taken)
     await gather.read_again(run, guest)
-    if recorded:
-        await _write(target, _noted(target.record or Record(), [reading], target.managed))
+    if recorded and not edit.files:
+        await guest.remote.write(record)
 
 
 def _noted(record: Record, readings: Sequence[Reading], keys: frozenset[str]) -> Record:
@@ -128,5 +143,5 @@ def _noted(record: Record, readings: Sequence[Reading], keys: frozenset[str]) ->
     return Record(values=record.values | values, digests=record.digests | digests)
 
 
-async def _write(target: Target, record: Record) -> None:
-    await target.guest.remote.write(File(RECORD, record.model_dump_json(indent=2) + "\n", 0o600))
+def _file(record: Record) -> File:
+    return File(RECORD, record.model_dump_json(indent=2) + "\n", 0o600)

@@ -9,7 +9,7 @@ from ...core import wait
 from ...core.findings import Failure, Finding, Owner, Stage
 from ..cluster import turns
 from ..guests import gather
-from ..guests.guest import Guest
+from ..guests.guest import Guest, unhealthy
 from ..guests.kube import Api
 from ..guests.report import refusal
 from ..guests.run import Run
@@ -20,12 +20,15 @@ from .part import Edit
 
 async def carry_out(run: Run, guest: Guest, edit: Edit, taken: Callable[[], Awaitable[None]]) -> None:
     """`taken` fails unless the guest now has the settings."""
-    serving = edit.interrupts and guest.joined and await turns.healthy(guest)
-    peers = [peer for peer in run.guests if peer.joined and peer is not guest]
+    serving = False
     try:
-        if serving and peers:
-            await turns.require_healthy(run, peers, guest)
-            await turns.yield_vip(run, guest)
+        if edit.interrupts and guest.joined:
+            serving = await turns.healthy(guest, run.pace.recheck)
+            peers = [peer for peer in run.guests if peer.joined and peer is not guest]
+            if serving or (await guest.etcd.health()).ok:
+                await turns.require_healthy(run, peers if serving else await unhealthy(peers), guest)
+            if serving and peers:
+                await turns.yield_vip(run, guest)
         if edit.files:
             await _attempt(run, guest, edit, taken, serving)
         elif edit.prove:
@@ -88,7 +91,7 @@ async def _undo(run: Run, guest: Guest, edit: Edit, serving: bool) -> str:
                 )
             await _move_session(run, guest, run.pace.start * 3 + _lockout(run))
         if (done := await guest.remote.call(undo.undo_change, run.pace.command))["code"]:
-            return f"Its earlier files are back, but could not be put to use: {done['stderr'].strip()[-300:]}"
+            return f"The change could not be wholly undone: {done['stderr'].strip()[-300:]}"
         if serving:
             await _serves(run, guest)
     except Failure as failure:

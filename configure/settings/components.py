@@ -3,16 +3,19 @@
 import re
 import shlex
 from functools import partial
+from math import inf
 
 from cryptography import x509
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from ...core import wait
 from ...core.findings import Failure
 from ...core.secrets import redact
 from ...inventory.networkd import HEADER
 from ..cluster import tokens
 from ..cluster.render import kubeadm as config
+from ..guests.crashloop import control_plane_pods
 from ..guests.guest import Guest
 from ..guests.kube import API_PORT
 from ..guests.report import refusal
@@ -163,15 +166,18 @@ async def _kubelet(target: Target) -> Reading:
         *[File(_KUBELET, f'{HEADER}KUBELET_EXTRA_ARGS="{words}"\n')] * bool(flags), absent=(_KUBELET,)
     )
     prove = partial(_kubelet_runs, target, guest) if guest.joined else None
-    edit = Edit(files, "systemctl restart kubelet" * guest.kubernetes.kubelet_configured, prove=prove)
+    edit = Edit(
+        files, "systemctl restart kubelet" * guest.kubernetes.kubelet_configured, prove=prove, interrupts=True
+    )
     return await of_files(target, {"cluster.extra_args.kubelet": flags}, edit)
 
 
 async def _kubelet_runs(target: Target, guest: Guest) -> None:
-    run, good = target.run, 0
+    run, settled = target.run, wait.Deadline(inf)
+    running = {pod.name for pod in await control_plane_pods(guest) if pod.running}
 
     async def steady() -> bool:
-        nonlocal good
+        nonlocal settled
         state = await guest.remote.run(
             "systemctl", "show", "--value", "--property=NRestarts,SubState", "kubelet"
         )
@@ -180,10 +186,17 @@ async def _kubelet_runs(target: Target, guest: Guest) -> None:
             causes = [line[:400] for line in log.splitlines() if "command failed" in line] or log.splitlines()
             message = redact("The kubelet stopped. Its log says:\n" + "\n".join(causes[-1:]))
             raise Failure(refusal(message, "", "kubelet", guest.hostname))
-        good += bool(
-            await guest.remote.call(ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request)
-        )
-        return good > 5  # it answers before it has started all its parts
+        if lost := running - {pod.name for pod in await control_plane_pods(guest) if pod.running}:
+            log = (await guest.remote.call(journals, ["kubelet"], 300, "cat", run.pace.command))["kubelet"]
+            said = [line[:400] for line in log.splitlines() if "admi" in line.lower() and "admin" not in line]
+            message = "\n".join([f"Under the new kubelet, {', '.join(sorted(lost))} stopped.", *said[-1:]])
+            raise Failure(refusal(redact(message), "", "kubelet", guest.hostname))
+        # It is healthy before it has decided which pods still fit, so that must hold for a while.
+        if settled.left == inf and await guest.remote.call(
+            ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request
+        ):
+            settled = wait.Deadline(run.pace.crash)
+        return settled.passed
 
     await run.until(guest, "the kubelet", steady)
 

@@ -9,7 +9,7 @@ from ..guests.report import Check, refusal
 from ..guests.run import Run
 from . import parts
 from .part import Part, Reading, Target
-from .refusals import NEW_VM, needs_new_vm
+from .refusals import NEW_VM, left_as_seeded, needs_new_vm
 
 _WHO = {
     "site": " The site has changed since it was last applied.",
@@ -53,6 +53,7 @@ async def _of_node(target: Target, own: Sequence[Part], shared: Sequence[Part]) 
                 name,
             )
             checks.append(Check.failed("settings", finding))
+    run.report.warnings += await left_as_seeded(target)
     return checks or [Check("settings", name, f"as the site says: {', '.join(sorted(compared))}")]
 
 

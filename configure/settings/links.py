@@ -85,20 +85,30 @@ async def _read(target: Target) -> Reading:
     merged = site.model_copy(update={name: getattr(Network.model_validate(kept), name) for name in kept})
     mac = guest.node.mac or state.under(admin).mac
     wanted = networkd.links(merged, guest.node.model_copy(update={"mac": mac}))
-    there = await guest.remote.call(settings.read_matching, [f"{networkd.PREFIX}*"])
+    there = await guest.remote.call(
+        settings.read_matching, [f"{networkd.PREFIX}*.{kind}" for kind in ("network", "netdev")]
+    )
     # A plain seed has no MTU, route or NIC, so one that is there without our files ends at the next boot.
     stale = there != wanted and bool(there or site.routes or (site.mtu or USUAL_MTU) != USUAL_MTU)
 
     def edit() -> Edit:
         texts = wanted if there else wanted | networkd.resolver(*state.resolver(admin))
         files = by_path(*(File(path, text) for path, text in texts.items()), absent=there)
-        sized = [state.under(admin).name, admin.name]
-        forth = _activation(files, there, wanted, sized, merged.mtu or USUAL_MTU)
-        back = _activation(files, wanted, there, sized, admin.mtu)
+        sizes = _sizes(state, admin, merged, guest.hostname)
+        forth = _activation(files, there, wanted, sizes)
+        back = _activation(
+            files, wanted, there, {link.name: link.mtu for link in state.links if link.name in sizes}
+        )
         return Edit(files, forth, back, prove=lambda: _frames_pass(target), interrupts=True, cuts_off=True)
 
     keyed = ({f"network.{name}": value for name, value in each.items()} for each in (old, new))
-    return Reading(next(keyed), next(keyed), edit, stale, obstacle=_obstacle(state, admin, old, new))
+    return Reading(
+        next(keyed),
+        next(keyed),
+        edit,
+        stale,
+        obstacle=_obstacle(state, admin, old, new) or _stray_router(merged, guest, address),
+    )
 
 
 def _stated(site: Network, hostname: str) -> Values:
@@ -182,12 +192,41 @@ def _obstacle(state: NetworkState, admin: Link, old: Values, new: Values) -> tup
     return None
 
 
+def _stray_router(site: Network, guest: Guest, address: str) -> tuple[str, str] | None:
+    admin = IPv4Network(address if site.dhcp else (guest.address, site.prefix), strict=False)
+    ports = ((nic.nodes.get(guest.hostname), nic.prefix) for nic in site.nics.values())
+    subnets = [
+        admin,
+        *(IPv4Network((port.address, size), strict=False) for port, size in ports if port and port.address),
+    ]
+    for router, among in [(site.gateway, [admin]), *((route.via, subnets) for route in site.routes)]:
+        if router and not any(router in subnet for subnet in among):
+            return (
+                f"The router {router} is in none of its subnets.",
+                f"Use an address in {' or '.join(map(str, among))}.",
+            )
+    return None
+
+
+def _sizes(state: NetworkState, admin: Link, site: Network, hostname: str) -> dict[str, int]:
+    """The MTU of each link that is there already, with a NIC before its VLAN."""
+    own, carrier = site.mtu or USUAL_MTU, state.under(admin)
+    sizes = {carrier.name: own, admin.name: own}
+    for nic in site.nics.values():
+        if port := nic.nodes.get(hostname):
+            held = [
+                link for link in state.links if link.mac == port.mac or (nic.vlan and link.vlan == nic.vlan)
+            ]
+            sizes |= {link.name: nic.mtu or (USUAL_MTU if port.mac else own) for link in held}
+    return sizes
+
+
 def _activation(
-    files: Files, before: Mapping[str, Any], after: Mapping[str, Any], sized: list[str], mtu: int
+    files: Files, before: Mapping[str, Any], after: Mapping[str, Any], sizes: dict[str, int]
 ) -> str:
     """networkd neither deletes a VLAN whose file is gone, nor resets an MTU."""
     had, has = ({*re.findall(r"(?m)^Name=(vlan\d+)$", "".join(each.values()))} for each in (before, after))
-    lines = [f"ip link set dev {name} mtu {mtu}" for name in dict.fromkeys(sized)]
+    lines = [f"ip link set dev {name} mtu {mtu}" for name, mtu in sizes.items()]
     lines += ["networkctl reload", *(f"ip link delete {name} || :" for name in sorted(had - has))]
     return "\n".join(lines + ["systemctl restart systemd-resolved"] * (networkd.RESOLVER in files))
 
@@ -201,6 +240,7 @@ async def _frames_pass(target: Target) -> None:
         small, large = [await guest.remote.call(network.echoes, peer.address, n, probe) for n in (84, size)]
         if small and not large:
             message = f"{peer.hostname} answers its small packets, and not those of {size} bytes."
+            message += " A node that took this MTU before keeps it."
             raise Failure(refusal(message, "", "network.mtu", guest.hostname))
 
 

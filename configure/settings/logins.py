@@ -83,14 +83,19 @@ async def list_vip(run: Run, pilot: Guest) -> None:
     path, names = run.site.known_hosts, known_hosts.names([run.vip], run.site.ssh.port)
     shown = (guest.remote.connection.get_server_host_key() for guest in run.guests)
     keys = [" ".join(key.export_public_key().decode().split()[:2]) for key in shown if key]
-    before = known_hosts.lines(path)
-    after = [line for line in before if not set(line.split()[0].split(",")) <= set(names)]
-    after += [f"{','.join(names)} {key}" for key in keys]
+    entries = [
+        (set(line.split()[0].split(",")), " ".join(line.split()[1:3]), line)
+        for line in known_hosts.lines(path)
+    ]
+    listed = {key for hosts, key, _ in entries if run.vip in hosts}
+    kept = [line for hosts, key, line in entries if key in keys or not hosts <= set(names)]
+    added = [f"{','.join(names)} {key}" for key in keys if key not in listed]
 
     async def write() -> None:
-        files.write(path, _text(after))
+        mode = path.stat().st_mode & 0o777 if path.exists() else 0o644
+        files.write(path.resolve(), _text(kept + added), mode=mode)
 
-    if set(after) != set(before):
+    if added or len(kept) < len(entries):
         await run.change(pilot, f"list each node's host key under the VIP in {path}", write)
 
 

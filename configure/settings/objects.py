@@ -1,6 +1,5 @@
 """The settings that live in the cluster's objects: labels, kube-proxy, CoreDNS and kubeadm's own copy."""
 
-import re
 from functools import partial
 from ipaddress import ip_address
 
@@ -20,7 +19,6 @@ from .part import Edit, Part, Reading, Target, Values
 
 _SYSTEM = "/api/v1/namespaces/kube-system"
 _KUBE_PROXY = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
-_MODE = re.compile(r"(?m)^mode: *\"?(\w*)\"?$")
 _SECTIONS = {"api_server": "apiServer", "controller_manager": "controllerManager", "scheduler": "scheduler"}
 
 
@@ -56,12 +54,14 @@ async def _running_mode(guest: Guest) -> str | None:
 
 async def _kube_proxy(target: Target) -> Reading:
     run, pilot, key = target.run, target.guest, "cluster.kube_proxy_mode"
-    mode, settings = run.site.cluster.kube_proxy_mode, f"{_SYSTEM}/configmaps/kube-proxy"
+    mode, settings = run.site.cluster.kube_proxy_mode, config.PROXY_SETTINGS
     if not (mode and pilot.joined):
         return Reading({key: mode}, {key: mode})
     text = (await read(pilot, settings)).get("data", {}).get("config.conf", "")
     first, *others = members = [guest for guest in run.guests if guest.joined]
-    modes = [each or "iptables" for each in _MODE.findall(text)] + await at_once(map(_running_mode, members))
+    modes = [each or "iptables" for each in config.PROXY_MODE.findall(text)] + await at_once(
+        map(_running_mode, members)
+    )
 
     async def restart(guest: Guest) -> None:
         selected = f"labelSelector=k8s-app%3Dkube-proxy&fieldSelector=spec.nodeName%3D{guest.name}"
@@ -76,7 +76,7 @@ async def _kube_proxy(target: Target) -> Reading:
         await run.until(guest, f"kube-proxy in {mode} mode", switched)
 
     async def roll() -> None:
-        await _patch(pilot, settings, {"data": {"config.conf": _MODE.sub(f"mode: {mode}", text)}})
+        await _patch(pilot, settings, {"data": {"config.conf": config.PROXY_MODE.sub(f"mode: {mode}", text)}})
         try:
             await switch(first)
         except Failure as failure:

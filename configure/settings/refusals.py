@@ -57,26 +57,31 @@ async def _of_node(target: Target) -> list[Finding]:
             findings.append(
                 Finding(Stage.INPUT, f"{key} cannot be applied. {why}", fix, node=name, field=key)
             )
-    if target.guest.configured and not target.record:
-        findings += await _left_as_seeded(target)
-    return findings
+    return findings + await left_as_seeded(target)
 
 
 def _of_disk(run: Run, guest: Guest) -> Iterator[Finding]:
     site, features = run.site, guest.manifest.features
-    for key, wanted, feature, lack in (
-        ("omnia.share", site.omnia.share, "nfs", "NFS client"),
+    for key, wanted, feature, lack, instead in (
+        (
+            "omnia.share",
+            site.omnia.share,
+            "nfs",
+            "NFS client",
+            "leave it out and set `omnia.find_share: false`",
+        ),
         (
             "cluster.kube_proxy_mode",
             site.cluster.kube_proxy_mode == "iptables",
             "iptables-proxy",
             "iptables for kube-proxy",
+            "leave it out",
         ),
     ):
         if wanted and feature not in features:
             message, fix = (
                 f"{key} cannot be applied: its disk has no {lack}.",
-                f"{_NEWER_DISK}, or leave it out.",
+                f"{_NEWER_DISK}, or {instead}.",
             )
             yield Finding(Stage.INPUT, message, fix, node=guest.hostname, field=key)
     if site.omnia.authorized_keys and "omnia-tools" not in features:
@@ -96,10 +101,10 @@ def _of_disk(run: Run, guest: Guest) -> Iterator[Finding]:
         yield Finding(Stage.INPUT, message, fix, Severity.WARNING, guest.hostname, "cluster.kube_proxy_mode")
 
 
-async def _left_as_seeded(target: Target) -> list[Finding]:
-    """With no record, a key that the site has dropped looks like one that it never had."""
+async def left_as_seeded(target: Target) -> list[Finding]:
+    """A key that was never applied may be one that the site has dropped, or one that only a flag set."""
     findings = []
-    for part in (part for part in parts.OF_HOST if part.seeded):
+    for part in (part for part in parts.OF_HOST if part.seeded and not target.managed.issuperset(part.keys)):
         with suppress(Failure):  # such as no default key on this machine
             reading = await part.read(target)
             for key in reading.new.keys() - target.managed:

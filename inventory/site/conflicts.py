@@ -12,6 +12,8 @@ def conflicts(site: Site) -> Iterator[Slip]:
     if site.omnia.authorized_keys and not site.omnia.address:
         fix = "Set omnia.address to the OIM's admin address, or give Omnia's network_spec.yml."
         yield ("omnia", "authorized_keys"), "Root may log in from one address alone, and none is known.", fix
+    if (share := site.omnia.share) and f"{share.mount_point}/".startswith(f"/home/{site.ssh.user}/"):
+        yield ("omnia", "share"), "A share there would hide the user's keys.", "Name another mount_point."
     yield from _hostnames(site)
     yield from _links(site)
     yield from _subnets(site)
@@ -68,7 +70,7 @@ def _subnets(site: Site) -> Iterator[Slip]:
                     f"Its subnet overlaps {other}, {block}.",
                     "Use another subnet.",
                 )
-        further += held
+        further += held if len(held) == 1 and len(nic.nodes) == len(site.nodes) else ()
         taken |= {f"the NIC {name}": subnet for subnet in held}
     # With DHCP, or no prefix stated, the admin subnet is not known here.
     known = not network.dhcp and "prefix" in network.model_fields_set
@@ -78,5 +80,5 @@ def _subnets(site: Site) -> Iterator[Slip]:
             if route.to.subnet_of(block):
                 yield (*at, "to"), f"{route.to} lies within {other}, {block}.", "Remove this route."
         if known and not any(route.via in subnet for subnet in (admin, *further)):
-            message = f"The router {route.via} is in no subnet of the nodes."
+            message = f"The router {route.via} is in no subnet that all the nodes have."
             yield (*at, "via"), message, f"Use an address in {admin}, or in a subnet of network.nics."

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ...core.documents import Model
 from ...core.images.image_names import HOST, PART
-from ..values import Line, OneOrMore, SitePath, Words
+from ..values import MAY_HOLD_LOGIN, Line, OneOrMore, SitePath, Words
 from .kinds import applied, local
 
 
@@ -54,7 +54,7 @@ def _with_url(value: object) -> object:
 
 
 class Mirror(Model):
-    url: Annotated[str, AfterValidator(_mirror)]
+    url: Annotated[str, AfterValidator(_mirror), MAY_HOLD_LOGIN]
     registries: Words[Annotated[str, AfterValidator(_registry)]] = Field(default_factory=list)  # none: all
     ca: SitePath | None = None
     username: Line | None = None
@@ -73,7 +73,7 @@ class Images(Model):
         applied("`HOST[:PORT][/PATH]` from which workers pull our kube-proxy"),
     ] = None
     mirror: Annotated[
-        Annotated[str, AfterValidator(_mirror)] | None,
+        Annotated[str, AfterValidator(_mirror), MAY_HOLD_LOGIN] | None,
         applied("`[https://]HOST[:PORT]` to ask in place of every other registry; `http://` turns TLS off"),
     ] = None
     ca: Annotated[SitePath | None, applied("the CA of those two, as PEM or DER")] = None

@@ -40,7 +40,7 @@ def _unproxied(text: str) -> str:
 
 def _proxy(url: WebUrl) -> WebUrl:
     if url.path.strip("/") or "?" in url:
-        raise ValueError("write it as http://[USER:PASSWORD@]HOST:PORT, with no path")
+        raise ValueError("write it as http://HOST:PORT, with no path; in a password, write / as %2F")
     return url
 
 
@@ -101,5 +101,5 @@ class Network(Model):
 
 
 class Proxy(Model):
-    url: Annotated[WebUrl, AfterValidator(_proxy)]
+    url: Annotated[WebUrl, AfterValidator(_proxy), values.MAY_HOLD_LOGIN]
     no_proxy: Words[Annotated[str, AfterValidator(_unproxied)]] = Field(default_factory=list)

@@ -75,6 +75,7 @@ class OmniaFiles(Model):
             "from `storage_config.yml`",
         ),
     ] = None
+    find_share: Annotated[bool, local("whether to take `storage_config.yml` from `input` at all")] = True
     pool: Annotated[
         Annotated[str, BeforeValidator(_pool)] | None,
         applied("MetalLB's addresses: `FIRST-LAST`, or a network", "`pod_external_ip_range`"),

@@ -215,7 +215,12 @@ def test_each_setting_has_a_flag():
         "telemetry": model.Push,
     }
     keys = {f"{name}.{key}" for name, section in sections.items() for key in section.model_fields}
-    assert keys - set(KEYS.values()) == {"network.routes", "network.nics", "network.bond"}  # no one value
+    assert keys - set(KEYS.values()) == {
+        "network.routes",
+        "network.nics",
+        "network.bond",
+        "omnia.find_share",
+    }  # by --set
     assert set(KEYS) <= {each.name for each in fields(SiteFlags)}
 
 

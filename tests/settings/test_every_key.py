@@ -72,12 +72,17 @@ def test_each_programs_arguments_and_the_labels_change_and_stay_text(lab):
     assert [labels(lab, node).get("example.org/zone") for node in lab.nodes] == [None, "b", None]
 
 
-@pytest.mark.parametrize("program", ["etcd", "scheduler", "kubelet"])
-def test_a_bad_argument_of_any_program_is_undone(lab, program):
+@pytest.mark.parametrize(
+    ("program", "flag", "said"),
+    [
+        *((program, {"no-such-flag": "1"}, "no-such-flag") for program in ("etcd", "scheduler", "kubelet")),
+        ("kubelet", {"max-pods": 2}, "stopped"),
+    ],
+)
+def test_a_bad_argument_of_any_program_is_undone(lab, program, flag, said):
     before, arguments = snapshot(lab.nodes), lab.keys["cluster"]["extra_args"]
-    bad = arguments | {program: {"no-such-flag": "1"}}
-    (error,) = lab.but(cluster={"extra_args": bad}).fails(6, "configure").errors
-    assert "no-such-flag" in error["message"] and "was undone" in error["message"]
+    (error,) = lab.but(cluster={"extra_args": arguments | {program: flag}}).fails(6, "configure").errors
+    assert said in error["message"] and "was undone" in error["message"]
     assert [n.name for n, was in zip(lab.nodes, before, strict=True) if snapshot([n]) != [was]] == [
         error["node"]
     ]
@@ -224,6 +229,8 @@ def test_the_network_changes_under_a_writing_client(lab):
                 "10.91.0.7 via 10.78.0.254 dev eth1",
             ):
                 assert route in table
+        lab.apply(network={"search": "example.net", "nics": {"storage": {"nodes": ports}}})
+        assert "mtu 1500" in lab.nodes[0].sh("ip link show eth1").stdout
         lab.apply(network={"mtu": None, "nics": None, "routes": routes[:1]})
     print(client.summary())
     assert not client.lost()

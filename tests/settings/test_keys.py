@@ -93,6 +93,9 @@ def test_only_what_is_written_counts_as_stated(tmp_path):
         ("images: {mirrors: [{url: a.example.org, username: bob}]}", "password_file"),
         ("images: {mirrors: [{url: a.example.org, password: hush-hush}]}", "password_file"),
         ("images: {mirrors: ['https://bob:hush-hush@a.example.org']}", "no path or password"),
+        ("images: {mirrors: ['robot$x:hush-hush@a.example.org']}", "no path or password"),
+        ("proxy: {url: 'http://bob:12/hush-hush@proxy.example.org:3128'}", "%2F"),
+        ("omnia: {share: {source: 'a.example:/k', mount_point: /home/omnia}}", "hide"),
         ("omnia: {authorized_keys: oim.pub}", "omnia.address"),
         ("omnia: {address: 192.0.2.10}", "the OIM"),
         ("omnia: {share: /k8s}", "HOST:/PATH"),
@@ -138,6 +141,7 @@ def test_omnias_files_give_the_address_the_pool_and_once_it_is_let_in_the_share(
         "/opt/omnia/k8s",
         "rw,hard",
     )
+    assert load_site(path, {"omnia.find_share": False}).site.omnia.share is None
     (folder / "storage_config.yml").write_text(STORAGE.replace("name: k8s", "name: k9s"))
     with pytest.raises(Failure, match="no share named k8s"):
         load_site(path)

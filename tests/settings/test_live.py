@@ -128,6 +128,7 @@ def test_what_a_running_guest_cannot_take_is_refused_with_its_line_before_any_ch
     before = snapshot(lab.nodes)
     for key, change in {
         "ssh.authorized_keys": {"ssh": {"authorized_keys": [f"{lab.colleague}.pub"]}},
+        "network.gateway": {"network": {"gateway": "10.77.1.1"}},
         "network.vlan": {"network": {"vlan": 107}},
         "network.nics": {"network": {"nics": {"data": {"nodes": {"kcp3": {"mac": "52:54:00:00:00:09"}}}}}},
         "cluster.pod_cidr": {"cluster": {"pod_cidr": "10.99.0.0/16"}},

@@ -1,6 +1,7 @@
 """kubeadm's configuration and patches."""
 
 import json
+import re
 from typing import Any
 
 from ....inventory.site.cluster import Oidc
@@ -13,6 +14,8 @@ CONFIG = "/run/omnia-guest/kubeadm.yaml"  # holds a token, so never on the disk
 PATCHES = "/etc/kubernetes/patches"
 ENCRYPTION = "/etc/kubernetes/pki/encryption.yaml"  # the API server's pod mounts this folder
 OIDC_CA = "/etc/ca-certificates/omnia-guest-oidc.pem"  # that pod mounts this one too, and kubeadm leaves it
+PROXY_SETTINGS = "/api/v1/namespaces/kube-system/configmaps/kube-proxy"
+PROXY_MODE = re.compile(r"(?m)^mode: *\"?(\w*)\"?$")
 TOKEN_NOTE = "omnia-guest configure"
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
 _LOCAL_MODE = "ControlPlaneKubeletLocalMode"
@@ -20,7 +23,13 @@ _PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 Document = dict[str, Any]
 
 
-def init_config(run: Run, guest: Guest, token: str, certificates: str = "/etc/kubernetes/pki") -> File:
+def init_config(
+    run: Run,
+    guest: Guest,
+    token: str,
+    certificates: str = "/etc/kubernetes/pki",
+    proxy_mode: str | None = None,
+) -> File:
     init = {
         **_node(run, guest, "InitConfiguration"),
         "localAPIEndpoint": _endpoint(guest),
@@ -35,7 +44,7 @@ def init_config(run: Run, guest: Guest, token: str, certificates: str = "/etc/ku
             cluster_config(run, guest) | {"certificatesDir": certificates}, guest.manifest.kubernetes_version
         ),
         {**kubelet, **run.tuning.kubelet},
-        {**proxy, "mode": _proxy_mode(run), **run.tuning.kube_proxy},
+        {**proxy, "mode": proxy_mode or _proxy_mode(run), **run.tuning.kube_proxy},
     )
 
 
