@@ -43,6 +43,11 @@ cat >"$folder/config"
 KUBEADM_INIT_DRYRUN_DIR=$folder kubeadm init phase "$@" --dry-run --config "$folder/config" >/dev/null
 cat "$folder/$program.yaml"
 """
+# The kubelet asks its own node's API server before it replaces a pod, and one with no etcd hangs for minutes.
+_RESTARTS = {
+    "etcd": "systemctl stop kubelet; pkill -KILL -x kube-apiserver || :; systemctl start kubelet",
+    "api_server": "systemctl restart kubelet",
+}
 _STAGE = "/run/omnia-guest/pki"
 # The API server takes up a new certificate with no restart.
 _REISSUE = f"""\
@@ -117,9 +122,12 @@ async def _arguments(name: str, target: Target) -> Reading:
         await guest.remote.call(end_processes, [*map(int, before)], run.pace.request)
         await run.until(guest, f"{program} to run with its new arguments", runs_anew)
 
-    # A running kubelet waits a minute for its own node's API server before it replaces the pod.
-    restart = "" if port else "systemctl restart kubelet"
-    edit = Edit(by_path(*files, File(path, manifest, 0o600)), restart, prove=prove, interrupts=not port)
+    edit = Edit(
+        by_path(*files, File(path, manifest, 0o600)),
+        _RESTARTS.get(name, ""),
+        prove=prove,
+        interrupts=not port,
+    )
     return Reading(old, new, lambda: edit)
 
 
@@ -192,9 +200,8 @@ async def _kubelet_runs(target: Target, guest: Guest) -> None:
             message = "\n".join([f"Under the new kubelet, {', '.join(sorted(lost))} stopped.", *said[-1:]])
             raise Failure(refusal(redact(message), "", "kubelet", guest.hostname))
         # It is healthy before it has decided which pods still fit, so that must hold for a while.
-        if settled.left == inf and await guest.remote.call(
-            ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request
-        ):
+        well = await guest.remote.call(ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request)
+        if well and settled.left == inf:
             settled = wait.Deadline(run.pace.crash)
         return settled.passed
 
