@@ -22,7 +22,7 @@ _FORMAT, _KEYS = "--format", "ssh.authorized_keys"
 _WAYS = {
     Kind.APPLIED: "`omnia-guest configure` applies {} to a running node.",
     Kind.SEED_ONLY: "For {}, the VM must be created again from the disk, with this seed.",
-    Kind.FIXED: "{} cannot change once a node has joined: remove the node, and create its VM again.",
+    Kind.FIXED: "{} cannot change once a node has joined: set it back, or start again on new VMs.",
 }
 
 

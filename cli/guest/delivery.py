@@ -78,7 +78,7 @@ def seed(
     if rescue:
         show += [
             "One VM at a time, the owner attaches its rescue seed in place of its seed, and reboots it.",
-            "Then `omnia-guest configure` removes the keys that the site no longer names.",
+            "Then `omnia-guest configure` removes the keys that ssh.authorized_keys, if set, does not list.",
         ]
     else:
         show += [f"Host keys: {made.known_hosts}", "The seeds are secrets. Next: `omnia-guest handoff`."]
