@@ -84,6 +84,9 @@ class StandIn(Remote):
         number = int(node.hostname[-1])
         wanted = run.settings(mock.Mock(address=str(node.address))) | {"node.name": node.hostname}
         host = facts.host(number, vip=number == world.vip, build_id=run.admitted.releases[0].build_id)
+        link = {"name": "admin0", "mac": "", "mtu": 1500, "addresses": {f"{node.address}/24": False}}
+        link |= dict.fromkeys(("vlan", "bond_mode", "parent", "master", "file"))
+        link |= {key: [] for key in ("dns", "search", "leased_dns")}
         self.answers = {
             "host": host.model_dump,
             "hardware": GOOD_HARDWARE.model_dump,
@@ -93,8 +96,13 @@ class StandIn(Remote):
             "who_has": lambda **_: world.vip and f"52:54:00:00:00:0{world.vip}",
             "dial": lambda targets, **_: ["open"] * len(targets),
             "etcd": lambda path, **_: world.etcd(number, path),
+            "read_many": lambda paths: dict.fromkeys(paths),
+            "read_matching": lambda patterns: dict.fromkeys(each for each in patterns if "*" not in each),
+            "network_state": lambda: {"links": [link], "routes": [], "dns": [], "search": []},
+            "key_files": lambda user: {"home": "/", "files": {"/keys": None}},
+            "time_servers": list,
             "api": lambda path, **_: world.api(path),
-        } | dict.fromkeys(("lock", "listen", "stop_listening"), lambda **_: None)
+        } | dict.fromkeys(("lock", "listen", "stop_listening", "change_pending"), lambda **_: None)
 
     def _send(self, request):
         result = self.answers[request["call"]](**request["arguments"])

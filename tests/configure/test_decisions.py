@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 from omnia_guest.configure import groups
 from omnia_guest.configure.checks import ownership
-from omnia_guest.configure.cluster import decide, skew
+from omnia_guest.configure.cluster import decide, skew, turns
 from omnia_guest.configure.cluster.snapshots import Keys
 from omnia_guest.configure.guests.kube import EtcdMember
-from omnia_guest.configure.maintenance import certificates
 from omnia_guest.configure.maintenance.etcd import _require_fit
 from omnia_guest.core.findings import Failure
 
@@ -127,8 +126,8 @@ def test_a_snapshot_must_fit_the_nodes_the_keys_and_the_site(states, saved, misf
 
 def test_renewal_begins_with_the_sick_and_ends_with_the_holder_of_the_vip():
     members = guests(JOINED, JOINED, JOINED, vip=1)
-    assert names(certificates._order(members, members[2:], VIP)) == ["kcp3", "kcp2", "kcp1"]
-    assert names(certificates._order(members, members[:1], VIP)) == ["kcp1", "kcp2", "kcp3"]
+    assert names(turns.order(members, members[2:], VIP)) == ["kcp3", "kcp2", "kcp1"]
+    assert names(turns.order(members, members[:1], VIP)) == ["kcp1", "kcp2", "kcp3"]
 
 
 @pytest.mark.parametrize(

@@ -9,23 +9,27 @@ from omnia_guest.configure.cluster.render import kubeadm
 from omnia_guest.configure.guests.adjustments import Tuning
 from omnia_guest.configure.phases import replacement
 from omnia_guest.core.documents import dump_yaml
+from omnia_guest.inventory.site import Cluster
 from omnia_guest.profiles.guest import GuestManifest
 from ruamel.yaml import YAML
 
 LOCAL = {"ControlPlaneKubeletLocalMode": True}
 
 
-def guest(version):
+def guest(version, features=()):
     about = {"build_id": "b", "profile": "p", "profile_version": "1", "image_repository": "r.invalid"}
     images = {"etcd": "r.invalid/etcd:3.5.16-0", "coredns": "r.invalid/coredns:v1.11.3"}
-    manifest = GuestManifest(**about, kubernetes_version=version, images=images)
-    return SimpleNamespace(name="kcp1", address="192.0.2.11", manifest=manifest)
+    manifest = GuestManifest(**about, kubernetes_version=version, images=images, features=features)
+    return SimpleNamespace(
+        name="kcp1", address="192.0.2.11", manifest=manifest, read_manifest=lambda: manifest
+    )
 
 
-def founding(version):
-    cluster = SimpleNamespace(name="c", pod_cidr="10.233.64.0/18", service_cidr="10.233.0.0/18")
+def founding(version, features=(), **keys):
+    cluster = Cluster(name="c", vip="192.0.2.10", **keys)
     run = SimpleNamespace(site=SimpleNamespace(cluster=cluster), tuning=Tuning(), vip="192.0.2.10")
-    return kubeadm.init_config(run, guest(version), "abcdef.0123456789abcdef")
+    run.guests = [guest(version, features)]
+    return kubeadm.init_config(run, run.guests[0], "abcdef.0123456789abcdef")
 
 
 def cluster_of(version):
@@ -62,3 +66,16 @@ def test_the_cluster_has_the_gates_of_the_node_that_joins(before, version, after
     run = SimpleNamespace(change=lambda guest, what, action: action())
     asyncio.run(replacement.announce(run, pilot, guest(version)))
     assert YAML(typ="safe").load(data["ClusterConfiguration"]).get("featureGates") == after
+
+
+@pytest.mark.parametrize(
+    ("features", "keys", "mode"),
+    [
+        (["iptables-proxy"], {}, "nftables"),
+        (["iptables-proxy"], {"cni": "external"}, "iptables"),
+        (["iptables-proxy"], {"cni": "external", "kube_proxy_mode": "nftables"}, "nftables"),
+        ([], {"cni": "external"}, "nftables"),
+    ],
+)
+def test_a_new_cluster_for_omnia_uses_iptables_if_its_disk_can(features, keys, mode):
+    assert json.loads(founding("1.34.3", features, **keys).text.split("---\n")[4])["mode"] == mode
