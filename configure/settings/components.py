@@ -15,7 +15,6 @@ from ...core.secrets import redact
 from ...inventory.networkd import HEADER
 from ..cluster import tokens
 from ..cluster.render import kubeadm as config
-from ..guests.crashloop import control_plane_pods
 from ..guests.guest import Guest
 from ..guests.kube import API_PORT
 from ..guests.report import refusal
@@ -59,6 +58,10 @@ for name in apiserver.key apiserver.crt; do
 done
 """
 _KUBELET = "/etc/default/kubelet"
+_DENIED = (
+    *("journalctl", "--unit=kubelet", "--invocation=0", "--quiet", "--output=cat"),
+    '--grep=Pod admission denied.*pod="(kube-system|omnia-guest)/',
+)
 
 
 def _command(manifest: str | None) -> list[str]:
@@ -182,28 +185,28 @@ async def _kubelet(target: Target) -> Reading:
 
 async def _kubelet_runs(target: Target, guest: Guest) -> None:
     run, settled = target.run, wait.Deadline(inf)
-    running = {pod.name for pod in await control_plane_pods(guest) if pod.running}
 
     async def steady() -> bool:
         nonlocal settled
+        ended = settled.passed
         state = await guest.remote.run(
             "systemctl", "show", "--value", "--property=NRestarts,SubState", "kubelet"
         )
         if set(state.stdout.split()) != {"0", "running"}:
             log = (await guest.remote.call(journals, ["kubelet"], 300, "cat", run.pace.command))["kubelet"]
-            causes = [line[:400] for line in log.splitlines() if "command failed" in line] or log.splitlines()
-            message = redact("The kubelet stopped. Its log says:\n" + "\n".join(causes[-1:]))
-            raise Failure(refusal(message, "", "kubelet", guest.hostname))
-        if lost := running - {pod.name for pod in await control_plane_pods(guest) if pod.running}:
-            log = (await guest.remote.call(journals, ["kubelet"], 300, "cat", run.pace.command))["kubelet"]
-            said = [line[:400] for line in log.splitlines() if "admi" in line.lower() and "admin" not in line]
-            message = "\n".join([f"Under the new kubelet, {', '.join(sorted(lost))} stopped.", *said[-1:]])
-            raise Failure(refusal(redact(message), "", "kubelet", guest.hostname))
+            causes = [line for line in log.splitlines() if "command failed" in line] or log.splitlines()
+            raise failure("stopped", causes[-1:])
+        if denied := (await guest.remote.run(*_DENIED, check=False)).stdout.splitlines():
+            raise failure("turns away the cluster's own pods", denied[:1])
         # It is healthy before it has decided which pods still fit, so that must hold for a while.
         well = await guest.remote.call(ask_component, "127.0.0.1", 10248, "/healthz", False, run.pace.request)
         if well and settled.left == inf:
             settled = wait.Deadline(run.pace.crash)
-        return settled.passed
+        return ended
+
+    def failure(what: str, lines: list[str]) -> Failure:
+        message = redact(f"The kubelet {what}. Its log says:\n{''.join(lines)[:400]}")
+        return Failure(refusal(message, "", "kubelet", guest.hostname))
 
     await run.until(guest, "the kubelet", steady)
 

@@ -76,7 +76,7 @@ def test_each_programs_arguments_and_the_labels_change_and_stay_text(lab):
     ("program", "flag", "said"),
     [
         *((program, {"no-such-flag": "1"}, "no-such-flag") for program in ("etcd", "scheduler", "kubelet")),
-        ("kubelet", {"max-pods": 2}, "stopped"),
+        ("kubelet", {"max-pods": 2}, "Pod admission denied"),
     ],
 )
 def test_a_bad_argument_of_any_program_is_undone(lab, program, flag, said):
