@@ -9,6 +9,7 @@ from ...core import wait
 from ...core.findings import Failure, Finding, Owner, Stage
 from ..cluster import turns
 from ..guests import gather
+from ..guests.crashloop import control_plane_pods
 from ..guests.guest import Guest, unhealthy
 from ..guests.kube import Api
 from ..guests.report import refusal
@@ -83,6 +84,10 @@ async def _serves(run: Run, guest: Guest) -> None:
 
 async def _undo(run: Run, guest: Guest, edit: Edit, serving: bool) -> str:
     """Returns what was seen of the outcome."""
+
+    async def all_run() -> bool:
+        return all(pod.running for pod in await control_plane_pods(guest))
+
     try:
         if edit.cuts_off:
             with suppress(Failure, TimeoutError):
@@ -94,6 +99,8 @@ async def _undo(run: Run, guest: Guest, edit: Edit, serving: bool) -> str:
             return f"The change could not be wholly undone: {done['stderr'].strip()[-300:]}"
         if serving:
             await _serves(run, guest)
+        if guest.joined and edit.prove:
+            await run.until(guest, "the control plane's programs", all_run)
     except Failure as failure:
         return f"The node undoes such a change by itself, but was not seen to recover: {failure}"
     return "The change was undone on this node, and no further node was given it."

@@ -177,9 +177,10 @@ async def _kubelet(target: Target) -> Reading:
         *[File(_KUBELET, f'{HEADER}KUBELET_EXTRA_ARGS="{words}"\n')] * bool(flags), absent=(_KUBELET,)
     )
     prove = partial(_kubelet_runs, target, guest) if guest.joined else None
-    edit = Edit(
-        files, "systemctl restart kubelet" * guest.kubernetes.kubelet_configured, prove=prove, interrupts=True
-    )
+    restart = "systemctl restart kubelet" if guest.kubernetes.kubelet_configured else ""
+    # It first admits pods by the size that its Node shows, which the arguments being undone have set.
+    twice = f"{restart}; sleep {guest.pace.crash:g}; if {shlex.join(_DENIED)}; then {restart}; fi"
+    edit = Edit(files, restart, restart and twice, prove=prove, interrupts=True)
     return await of_files(target, {"cluster.extra_args.kubelet": flags}, edit)
 
 
