@@ -1,6 +1,8 @@
 """Each key has a kind and someone who acts on it, and a bad value is refused with its line."""
 
+import re
 import runpy
+import textwrap
 import tomllib
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from tests.support import run_cli
 
 BASE = "nodes: [{hostname: kcp1, address: 192.0.2.11, mac: 52:54:00:00:02:11}]\n"
 VIP = "cluster:\n  vip: 192.0.2.10\n"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def site(folder, text):
@@ -173,3 +176,14 @@ def test_forwarding_comes_and_goes_and_an_administrators_own_stays():
     assert (dns.forwarding(forwarding, True), dns.forwarding(forwarding, False)) == (forwarding, bare)
     own = forwarding.replace("/etc/resolv.conf", "192.0.2.53")
     assert dns.forwarding(own, True) == dns.forwarding(own, False) == own
+
+
+def test_the_documented_examples_open(tmp_path):
+    def example(page):
+        return textwrap.dedent(re.search(r"(?s)```yaml\n(.*?)```", (DOCS / page).read_text())[1])
+
+    (path := tmp_path / "site.yml").write_text(BASE + example("settings.md"))
+    assert load_site(path).site.images.mirrors[1].url == "https://mirror.example.org"
+    path.write_text(example("omnia.md"))
+    omnia = load_site(path, {"omnia.input": str(omnia_folder(tmp_path / "input"))}).site.omnia
+    assert (omnia.authorized_keys[0].name, str(omnia.address)) == ("oim_rsa.pub", "192.0.2.254")
