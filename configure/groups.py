@@ -58,8 +58,8 @@ async def _plan(run: Run) -> Plan | None:
     return plan
 
 
-def _grows(run: Run, plan: Plan) -> object:
-    return plan.found or plan.joiners
+def _unfinished(run: Run, plan: Plan) -> bool:
+    return not all(guest.configured for guest in run.guests)
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
@@ -99,9 +99,9 @@ _PHASES = (
     _Phase("Check the version skew", replacement.check_skew),
     _Phase("Check the pod network's images", applying.require_images, lambda run, _: run.site.addons.network),
     _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
-    _Phase("Apply the settings", _on_pilot(settings.apply_all), lambda run, plan: not _grows(run, plan)),
-    _Phase("Apply the hosts' settings", lambda run, _: settings.apply_before_joins(run), _grows),
-    _Phase("Prepare", _prepare, _grows, long=True),
+    _Phase("Apply the settings", _on_pilot(settings.apply_all), lambda run, plan: not _unfinished(run, plan)),
+    _Phase("Apply the hosts' settings", lambda run, _: settings.apply_before_joins(run), _unfinished),
+    _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
     _Phase("Start the cluster", _on_pilot(initialise.initialise), lambda _, plan: plan.found, long=True),
     _Phase("Remove stale members", replacement.remove_stale, lambda _, p: p.learners or p.replaced),
     _Phase("Connect the members", _connect_members),
@@ -113,7 +113,7 @@ _PHASES = (
     _Phase("Grow DNS", _on_pilot(dns.add_second_server), lambda _, p: p.joiners and not p.found),
     _Phase("Join", _join, lambda _, plan: plan.joiners),
     _Phase("Route the pods", _route),
-    _Phase("Apply the other settings", _on_pilot(settings.apply_all), _grows),
+    _Phase("Apply the other settings", _on_pilot(settings.apply_all), _unfinished),
     _Phase("Finish", _on_pilot(finish.finish)),
     _Phase("Apply the other add-ons", _on_pilot(applying.apply_others)),
 )

@@ -37,6 +37,7 @@ systemd-run --quiet python3 /run/servers.py
 systemd-run --quiet /usr/sbin/sshd -D -p 2201 -o 'PerSourcePenalties=authfail:600 min:1'
 systemd-run --quiet /usr/sbin/sshd -D -p 2202 -o AllowTcpForwarding=no
 useradd --password '*' --no-create-home guest
+install -D -m 644 -t /home/guest/.ssh /home/omnia/.ssh/authorized_keys
 nft 'add table ip test; add chain ip test in { type filter hook input priority 0; }'
 nft add rule ip test in tcp dport 2222 drop
 until [ "$(ss -Hltn4 | grep -cE ':(25|220[012]) ')" = 4 ]; do sleep 0.1; done
