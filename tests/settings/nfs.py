@@ -12,7 +12,7 @@ from tests.cluster.nodes import run
 CONFIG = """\
 NFS_CORE_PARAM {{ Protocols = 4; Enable_NLM = false; Enable_RQUOTA = false;
                   Plugins_Dir = "{libraries}/ganesha"; }}
-# With 4.2, Linux reads by READ_PLUS, which Ganesha 4 answers with zeros.
+# With 4.2, the guest reads zeros from Ganesha 4.3.
 NFSV4 {{ Minor_Versions = 0, 1; Graceless = true; UseGetpwnam = true; RecoveryRoot = "{folder}/state"; }}
 NFS_KRB5 {{ Active_krb5 = false; }}
 EXPORT {{ Export_Id = 1; Path = "{folder}/export"; Pseudo = /k8s; Access_Type = RW; Squash = None;
