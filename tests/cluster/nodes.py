@@ -284,6 +284,19 @@ class Node:
         return self.sh(f"etcdctl --endpoints https://127.0.0.1:2379 {trust} {arguments}", **options).stdout
 
 
+def snapshot(nodes):
+    return [(node.fingerprint(), node.processes()) for node in nodes]
+
+
+def power_cut(nodes):
+    for node in nodes:
+        node.power_off()
+    for node in nodes:
+        node.power_on()
+    for node in nodes:
+        node.wait_for_ssh()
+
+
 def _loaded_store(tree):
     """containerd's folder once a node has loaded the bundled images. It is kept in the cache for a day."""
     store = paths.cache_dir() / "test-images" / files.sha256(tree / MANIFEST_PATH[1:])[:32]

@@ -19,7 +19,7 @@ from omnia_guest.core import wait
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cluster import faults
-from tests.cluster.nodes import Network
+from tests.cluster.nodes import Network, power_cut, snapshot
 from tests.cluster.site import VIP, Site, blamed, paced, states
 
 pytestmark = pytest.mark.cluster
@@ -63,10 +63,6 @@ def secrets_of(site):
 
 def leaks(site, text):
     return [secret for secret in secrets_of(site) if secret in text]
-
-
-def snapshot(nodes):
-    return [(node.fingerprint(), node.processes()) for node in nodes]
 
 
 def vip_answers(site):
@@ -317,11 +313,6 @@ def test_a_first_node_that_is_down_or_new_starts_no_second_cluster_and_rejoins_w
 
 def test_the_cluster_survives_a_power_cut_of_all_nodes(site):
     site.nodes[0].kubectl("create secret generic lasting --from-literal=a=b")
-    for node in site.nodes:
-        node.power_off()
-    for node in site.nodes:
-        node.power_on()
-    for node in site.nodes:
-        node.wait_for_ssh()
+    power_cut(site.nodes)
     site.ok("status", "--wait", 300, "--settle", 3)
     assert site.nodes[2].kubectl("get secret lasting -o jsonpath={.data.a}") == "Yg=="

@@ -60,7 +60,3 @@ def changed(report, key):
 
 def command_line(node, program):
     return node.sh(f"cat /proc/{node.processes()[program[:15]]}/cmdline").stdout.split("\0")
-
-
-def snapshot(nodes):
-    return [(node.fingerprint(), node.processes()) for node in nodes]

@@ -12,11 +12,11 @@ from omnia_guest.core import files, wait
 
 from tests import web
 from tests.cluster import faults
-from tests.cluster.nodes import Network, _ip
+from tests.cluster.nodes import Network, _ip, power_cut, snapshot
 from tests.cluster.site import VIP, as_a_vm, blamed, built_tree, paced, story
 from tests.operations.client import Client
 from tests.operations.registry import Registry
-from tests.settings.live import NOW, Changing, changed, command_line, snapshot
+from tests.settings.live import NOW, Changing, changed, command_line
 from tests.tls import certificate
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -277,12 +277,7 @@ def test_time_servers_are_applied_though_a_clock_is_wrong(lab):
 def test_a_dead_share_stops_nothing_and_every_setting_outlives_a_power_cut(lab):
     report = lab.apply(omnia={"share": f"{HOST}:/k8s"}, network={"mtu": 1450, "dns": "10.77.0.3"})
     assert len([each for each in report["findings"] if "is not mounted" in each["message"]]) == 3
-    for node in lab.nodes:
-        node.power_off()
-    for node in lab.nodes:
-        node.power_on()
-    for node in lab.nodes:
-        node.wait_for_ssh()
+    power_cut(lab.nodes)
     assert lab.but().ok("status", *NOW)["drift"] == []
     assert VIP in lab.holder().sh("ip address").stdout
     assert "mtu 1450" in lab.nodes[0].sh("ip link show eth0").stdout

@@ -7,11 +7,11 @@ from contextlib import suppress
 import pytest
 from omnia_guest.core import wait
 
-from tests.cluster.nodes import USER, Network
+from tests.cluster.nodes import USER, Network, snapshot
 from tests.cluster.site import VIP, blamed, built_tree
 from tests.operations.client import Client
 from tests.settings import oim as oims
-from tests.settings.live import NOW, Changing, changed, command_line, snapshot
+from tests.settings.live import NOW, Changing, changed, command_line
 
 pytestmark = pytest.mark.cluster
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.nodes import Network, run
+from tests.cluster.nodes import Network, run, snapshot
 from tests.cluster.site import blamed
 from tests.operations import stand_ins
 from tests.operations.registry import Registry
 from tests.settings import oim as oims
-from tests.settings.live import NOW, Changing, command_line, snapshot
+from tests.settings.live import NOW, Changing, command_line
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 RELEASED, ROOT = "31ac48b", Path(__file__).parents[2]
