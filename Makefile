@@ -34,7 +34,7 @@ RUN = omnia-release run --dist dist --logs build/logs --suite '$(SUITE)' --grade
 # $(call set-up,LISTS,EXTRAS): host packages, then Python's. With no extras named, all of them.
 set-up = scripts/install-host-packages $(patsubst %,host-packages/%.txt,base $1) && scripts/make-venv '$(PYTHON)' $2
 
-.PHONY: release test setup host-packages lint format lock clean
+.PHONY: release test test-all setup host-packages lint format lock clean
 .DEFAULT_GOAL := release
 
 release:
@@ -48,6 +48,11 @@ endif
 test:
 	@$(call set-up,release test)
 	$(BIN)/pytest -n auto -m 'not cluster and not rollout and not slow' $(PYTEST_FLAGS)
+
+# Every test, whatever its marks, in hours. Some boot a release, so one is made first.
+test-all: release
+	@$(call set-up,release test cluster)
+	$(AS_ROOT) $(BIN)/pytest -n 2 --dist loadfile --durations=20 $(PYTEST_FLAGS)
 
 # Everything, for all targets.
 setup: host-packages

@@ -2,12 +2,14 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import import_module
+from pathlib import Path
 
 from omnia_guest.core import files, logs
 from omnia_guest.evidence import layout, publish
@@ -17,6 +19,9 @@ from omnia_guest.evidence.statements import provenance, record
 from omnia_guest.profiles import catalog
 
 BUILD_ID = "b" * 64
+# A real release and its public key, for the tests that need one.
+RELEASE = Path(os.environ.get("OMNIA_GUEST_TEST_RELEASE", "dist/latest")).resolve()
+KEY = Path(os.environ.get("OMNIA_GUEST_TEST_KEY", ".keys/release.pub")).resolve()
 
 
 @dataclass

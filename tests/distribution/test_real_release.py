@@ -1,8 +1,6 @@
 """The life of a real release: `make release`'s, or OMNIA_GUEST_TEST_RELEASE with OMNIA_GUEST_TEST_KEY."""
 
 import json
-import os
-from pathlib import Path
 
 import asyncssh
 import pytest
@@ -12,10 +10,8 @@ from omnia_guest.evidence.signing import keys
 from tests.contents.feeds import advisory, feed
 from tests.distribution.making import passed, refused, warned
 from tests.inventory.files import SITE
-from tests.support import run_cli
+from tests.support import KEY, RELEASE, run_cli
 
-RELEASE = Path(os.environ.get("OMNIA_GUEST_TEST_RELEASE", "dist/latest")).resolve()
-KEY = Path(os.environ.get("OMNIA_GUEST_TEST_KEY", ".keys/release.pub")).resolve()
 pytestmark = pytest.mark.skipif(not RELEASE.exists(), reason="needs a release: run `make release`")
 
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from omnia_guest.core import process
@@ -17,14 +16,11 @@ from omnia_guest.qualify.scenarios.hardware import Hardware
 from omnia_guest.qualify.scenarios.scenario import Scenario
 
 from tests.platforms.pve import Pve
+from tests.support import KEY, RELEASE
 
-RELEASE, KEY = (os.environ.get(f"OMNIA_GUEST_TEST_{name}") for name in ("RELEASE", "KEY"))
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(
-        os.geteuid() != 0 or not (RELEASE and KEY),
-        reason="needs root, a release in OMNIA_GUEST_TEST_RELEASE and its public key in OMNIA_GUEST_TEST_KEY",
-    ),
+    pytest.mark.skipif(os.geteuid() != 0 or not RELEASE.exists(), reason="needs root, and `make release`"),
 ]
 SCENARIO = Scenario(
     name="small",
@@ -84,9 +80,9 @@ def qemu(config, volumes, folder):
 
 
 def test_the_labs_checks_reach_a_guest_that_the_provider_made(server_file, pve, tmp_path):
-    trust = load_trust(key=Path(KEY), trust=None)
+    trust = load_trust(key=KEY, trust=None)
     file = server_file(addresses="198.18.0.11", vip="198.18.0.10")
     options = session.Options(provider="proxmox", settings={"file": str(file)})
-    ran = session.run(run.verified(Path(RELEASE), trust), trust, [SCENARIO], tmp_path / "logs", options)
+    ran = session.run(run.verified(RELEASE, trust), trust, [SCENARIO], tmp_path / "logs", options)
     assert [each for each in ran.outcomes[0].checks if each.result != "passed"] == []
     assert (ran.plan.accelerator, pve.vms, pve.volumes) == ("tcg", {}, {})

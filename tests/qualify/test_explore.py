@@ -1,6 +1,5 @@
 """`lab up`. The tests that boot need OMNIA_GUEST_TEST_RELEASE and OMNIA_GUEST_TEST_KEY, or `make release`."""
 
-import os
 import signal
 import subprocess
 import sysconfig
@@ -11,11 +10,9 @@ from omnia_guest.core import wait
 from omnia_guest.qualify.lab import labs
 
 from tests.qualify.daemons import libvirtd
-from tests.support import run_cli
+from tests.support import KEY, RELEASE, run_cli
 
 PROGRAM = Path(sysconfig.get_path("scripts"), "omnia-release")
-RELEASE = Path(os.environ.get("OMNIA_GUEST_TEST_RELEASE", "dist/latest"))
-KEY = Path(os.environ.get("OMNIA_GUEST_TEST_KEY", ".keys/release.pub"))
 ONE = ("--nodes", "1", "--no-configure")
 
 
