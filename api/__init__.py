@@ -125,10 +125,13 @@ def configure(
     dry_run: bool = False,
     replace: Sequence[str] = (),
     wait: float | None = None,
+    remove: Sequence[str] = (),
 ) -> Report:
     """Make the nodes the control plane. Safe to call again: it resumes."""
     options = SiteOptions(site=Path(site), allow_development=allow_development)
-    return _report(cluster.configure(options, dry_run=dry_run, replace=list(replace), wait=wait))
+    return _report(
+        cluster.configure(options, dry_run=dry_run, replace=list(replace), wait=wait, remove=list(remove))
+    )
 
 
 def status(site: _Place, *, wait: float | None = None) -> Report:

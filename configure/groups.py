@@ -14,7 +14,8 @@ from .cluster import dns, snapshots
 from .cluster.decide import Plan, decide
 from .guests.guest import Guest, at_once
 from .guests.run import Run
-from .phases import finish, initialise, join, networking, prepare, replacement
+from .phases import finish, initialise, join, networking, prepare, repair, replacement
+from .readiness import diagnosis
 from .readiness.settle import settle
 from .settings import drift, host, refusals
 
@@ -34,6 +35,7 @@ class _Group:
     nodes: Callable[[Site], Sequence[Node]]
     check_input: Callable[[Run], list[Finding]]
     check_guests: Callable[[Run], Awaitable[None]]
+    check_for_faults: Callable[[Run], Awaitable[None]]
     mend_checks: Callable[[Run], Awaitable[None]]  # what `configure` may do about a failed check
     plan: Callable[[Run], Awaitable[Plan | None]]
     phases: Sequence[_Phase]
@@ -54,6 +56,8 @@ async def _check_guests(run: Run) -> None:
 
 async def _plan(run: Run) -> Plan | None:
     await settings.undo_unconfirmed(run)
+    await repair.members(run)
+    diagnosis.watch(run)
     if not (plan := await decide(run)):
         await settings.apply_without_api(run)
     return plan
@@ -64,6 +68,7 @@ def _unfinished(run: Run, plan: Plan) -> bool:
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
+    await at_once(repair.kernel(run, guest) for guest in run.guests if not guest.joined)
     await at_once(prepare.prepare(run, guest) for guest in run.guests if not guest.joined)
 
 
@@ -85,7 +90,7 @@ async def _join(run: Run, plan: Plan) -> None:
 
 async def _route(run: Run, plan: Plan) -> None:
     await at_once(networking.add_routes(run, plan.pilot, guest) for guest in run.guests)
-    await at_once(networking.move_pods(run, plan.pilot, guest) for guest in plan.settled(run.guests))
+    await at_once(networking.move_pods(run, plan.pilot, guest) for guest in run.guests)
 
 
 async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> None:
@@ -93,13 +98,18 @@ async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> No
         view = await settle(run, guests, patience)
     await addon_states.report_all(run, view.pilot)
     await at_once(host.warn_if_unmounted(run, guest) for guest in guests)
+    await snapshots.report_scheduled(run, guests)
     ownership.warn_of_expiry(run)
 
 
 _PHASES = (
     _Phase("Check the version skew", replacement.check_skew),
     _Phase("Check the pod network's images", applying.require_images, lambda run, _: run.site.addons.network),
-    _Phase("Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, plan: plan.replaced),
+    _Phase(
+        "Save an etcd snapshot", _on_pilot(snapshots.before_replacing), lambda _, p: p.replaced or p.removed
+    ),
+    _Phase("Remove members", replacement.remove_named, lambda _, plan: plan.removed),
+    _Phase("Put back the cluster's objects", _on_pilot(repair.cluster), lambda run, _: run.to_mend),
     _Phase("Apply the settings", _on_pilot(settings.apply_all), lambda run, plan: not _unfinished(run, plan)),
     _Phase("Apply the hosts' settings", lambda run, _: settings.apply_before_joins(run), _unfinished),
     _Phase("Prepare", _prepare, lambda _, plan: plan.found or plan.joiners, long=True),
@@ -122,6 +132,7 @@ CONTROL_PLANE = _Group(
     nodes=lambda site: site.nodes,
     check_input=site_checks.check_input,
     check_guests=_check_guests,
+    check_for_faults=diagnosis.check_for_faults,
     mend_checks=settings.set_clocks,
     plan=_plan,
     phases=_PHASES,

@@ -11,6 +11,7 @@ from .checks.validate import check_nodes
 from .guests import telemetry
 from .guests.report import judged
 from .guests.run import Run
+from .readiness.diagnosis import explaining
 
 _GROUP = groups.CONTROL_PLANE  # the only one so far
 Work = Callable[[Run], Awaitable[object]]
@@ -46,15 +47,16 @@ def check_input(run: Run) -> None:
 
 async def validate(run: Run) -> None:
     check_input(run)
-    async with session(run, nodes=_GROUP.nodes(run.site)):
+    async with session(run, nodes=_GROUP.nodes(run.site)), explaining(run):
         await _GROUP.check_guests(run)
+        await _GROUP.check_for_faults(run)
         if run.options.cis:
             await cis.report(run)
 
 
 async def configure(run: Run) -> None:
     check_input(run)
-    async with session(run, lock=not run.options.dry_run, nodes=_GROUP.nodes(run.site)):
+    async with session(run, lock=not run.options.dry_run, nodes=_GROUP.nodes(run.site)), explaining(run):
         await _GROUP.check_guests(run)
         await _GROUP.mend_checks(run)
         run.stop_on_errors()
@@ -65,7 +67,7 @@ async def configure(run: Run) -> None:
 
 
 async def status(run: Run) -> None:
-    async with session(run, nodes=_GROUP.nodes(run.site)):
+    async with session(run, nodes=_GROUP.nodes(run.site)), explaining(run):
         standing.warn_of_members(run)
         await judge_cluster(run)
         if run.options.cis:
@@ -75,8 +77,10 @@ async def status(run: Run) -> None:
 async def judge_cluster(run: Run) -> None:
     """Within a session: how far each node's configuration got, and then readiness."""
     problem = {"unconfigured": "It is not configured.", "partial": "Its configuration was cut short."}
-    fix = "Run `omnia-guest configure`."
     for guest in run.guests:
+        # A running cluster may still know it, and the flag does no harm if not.
+        known = not guest.kubernetes.ever_started and any(peer.configured for peer in run.guests)
+        fix = f"Run `omnia-guest configure{f' --replace {guest.hostname}' * known}`."
         if (state := run.report.nodes[guest.hostname].configuration) != "foreign":
             check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
             run.report.record([check])

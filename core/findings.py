@@ -71,6 +71,15 @@ def run_by(owner: Owner) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
+class Consequence:
+    """A failure that another finding accounts for."""
+
+    node: str | None
+    field: str | None
+    message: str
+
+
+@dataclass(frozen=True)
 class Finding:
     stage: Stage
     message: str
@@ -84,6 +93,8 @@ class Finding:
     file: str | None = None
     line: int | None = None
     column: int | str | None = None  # a number, or a table's column name
+    cause: str | None = None  # for a failure that was looked into: the rule that matched, or "unknown"
+    consequences: tuple[Consequence, ...] = ()
 
     def __post_init__(self) -> None:
         if self.owner is None:
@@ -100,7 +111,8 @@ class Finding:
         return replace(self, severity=Severity.WARNING)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        left_out = () if self.cause else ("cause", "consequences")
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 
 class Failure(Exception):

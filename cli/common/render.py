@@ -40,7 +40,9 @@ def findings(found: Sequence[Finding], stream: TextIO) -> None:
             )
         place = "" if finding.place in finding.message else finding.place
         first, _, rest = safe(": ".join(filter(None, [place, finding.node, finding.message]))).partition("\n")
-        lines = [rest, f"fix: {safe(finding.fix)}", f"owner: {finding.owner}"]
+        under = (": ".join(filter(None, [each.node, each.message])) for each in finding.consequences)
+        lines = [rest, *(f"- {safe(text).splitlines()[0]}" for text in under)]
+        lines += [f"fix: {safe(finding.fix)}", f"owner: {finding.owner}"]
         print(label, first, file=stream)
         print(textwrap.indent("\n".join(filter(None, lines)), "    "), file=stream)
     if len(found) > len(shown):

@@ -80,6 +80,8 @@ def _with_states(run: "Run", result: Result, verdict: str) -> Result:
         show.append(Table(["node", "setting", "old", "new"], changed))
     if addons := run.report.more.get("addons"):
         show.append(Table(["add-on", "state"], [[each["file"], each["state"]] for each in addons]))
+    if held := run.report.more.get("snapshots"):
+        show.append(f"Newest scheduled snapshot: {held[0]['name']}.")
     if cis := run.report.more.get("cis"):
         show += _benchmark(cis, len(run.report.nodes))
     return Result(result.data, result.findings, show if errors(result.findings) else [*show, verdict])
@@ -119,6 +121,7 @@ def validate(site: SiteOptions, cis: Cis = False) -> Result:
     "configure",
     "omnia-guest configure --site site.yml --dry-run",
     "omnia-guest configure --site site.yml --replace kcp2",
+    "omnia-guest configure --site site.yml --remove kcp3",
 )
 def configure(
     site: SiteOptions,
@@ -128,12 +131,15 @@ def configure(
     ] = None,
     settle: Settle = 5,
     wait: Wait = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Drop a member that the site no longer lists.")
+    ] = None,
 ) -> Result:
     """Make the nodes the Service Kubernetes control plane. Safe to run again: it resumes."""
     from ...configure import workflow
     from ...configure.guests.run import Options
 
-    options = Options(dry_run=dry_run, replace=replace or (), settle=settle, wait=wait)
+    options = Options(dry_run=dry_run, replace=replace or (), settle=settle, wait=wait, remove=remove or ())
     run, result = on_guests(site, "configure", workflow.configure, options, changes_guests=True)
     count = len(run.report.changes)
     done = f"Ready at https://{run.vip}:6443, after {count or 'no'} change{'' if count == 1 else 's'}."

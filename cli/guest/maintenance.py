@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ...core.text import MIB
 from ..common.app import Result, Table, command, new_app
 from .cluster import on_guests
 from .options import SiteOptions
@@ -18,7 +19,7 @@ certs = new_app(
     "omnia-guest certs renew",
 )
 etcd = new_app(
-    "Save and restore the cluster's data. Never revert one VM to a hypervisor's snapshot instead.",
+    "Save, restore and tidy the cluster's data. Never revert one VM to a hypervisor's snapshot instead.",
     "omnia-guest etcd snapshot --out etcd.db",
     "omnia-guest etcd restore etcd.db --dry-run",
 )
@@ -77,11 +78,43 @@ def snapshot(
     return Result(result.data, result.findings, show)
 
 
+@command(etcd, "list", "omnia-guest etcd list")
+def list_snapshots(site: SiteOptions) -> Result:
+    """List the scheduled snapshots that the nodes hold. Changes nothing, and works with the API down."""
+    from ...configure.maintenance.etcd import list_scheduled
+
+    _, result = on_guests(site, "etcd-list", list_scheduled)
+    if (held := result.data.get("snapshots")) is None:
+        return result
+    rows = [[each["name"], each["node"], each["taken"], f"{each['bytes']:,}"] for each in held]
+    none = "No node has one. Set cluster.snapshots in site.yml, and run `omnia-guest configure`."
+    return Result(
+        result.data, result.findings, [Table(["name", "node", "taken", "bytes"], rows) if rows else none]
+    )
+
+
+@command(etcd, "defrag", "omnia-guest etcd defrag")
+def defrag(site: SiteOptions, dry_run: DryRun = False) -> Result:
+    """Compact etcd, defragment one member at a time, and disarm its NOSPACE alarm."""
+    from ...configure.guests.run import Options
+    from ...configure.maintenance.upkeep import defragment
+
+    _, result = on_guests(site, "etcd-defrag", defragment, Options(dry_run=dry_run), changes_guests=True)
+    keys = ("before", "after", "quota")
+    rows = [
+        [each["node"], *(f"{each[k] / MIB:,.1f}" for k in keys)] for each in result.data.get("members", ())
+    ]
+    return Result(
+        result.data, result.findings, [Table(["node", *(f"{k}, MiB" for k in keys)], rows)] if rows else []
+    )
+
+
 @command(
     etcd,
     "restore",
     "omnia-guest etcd restore /backup/etcd-monday.db --dry-run",
     "omnia-guest etcd restore /backup/etcd-monday.db --lost kcp2 --lost kcp3",
+    "omnia-guest etcd restore --scheduled kcp1-20270102T060000Z.db",
 )
 def restore(
     site: SiteOptions,
@@ -93,12 +126,17 @@ def restore(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Also when etcd has its quorum.")] = False,
     dry_run: DryRun = False,
+    scheduled: Annotated[
+        bool, typer.Option("--scheduled", help="SNAPSHOT is a name from `etcd list`, and on a node.")
+    ] = False,
 ) -> Result:
     """Bring a cluster that lost its quorum back to a snapshot. What was written since is gone."""
     from ...configure.guests.run import Options
     from ...configure.maintenance import etcd as restoring
 
-    work = partial(restoring.restore, request=restoring.Request(snapshot, keys, lost or (), overwrite))
+    work = partial(
+        restoring.restore, request=restoring.Request(snapshot, keys, lost or (), overwrite, scheduled)
+    )
     _, result = on_guests(site, "etcd-restore", work, Options(dry_run=dry_run), changes_guests=True)
     if "restored" not in result.data:
         return result

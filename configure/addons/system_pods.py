@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from ...core.findings import Stage
-from ..cluster import dns, kubeadm
+from ..cluster import dns, kubeadm, ours
 from ..cluster.render import probe
 from ..guests.guest import Guest, at_once
 from ..guests.kube import WORKER_NODES, Object
@@ -17,7 +17,7 @@ from ..images import node_images, registry
 from ..images.references import CONTROL_PLANE_ONLY, for_workers
 
 _WORKLOADS = {
-    "kube-proxy": "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
+    "kube-proxy": ours.KUBE_PROXY,
     "coredns": dns.DEPLOYMENT,
     "probe": probe.DAEMON_SET,
 }

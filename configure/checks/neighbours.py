@@ -62,5 +62,8 @@ async def check_vip_is_free(run: Run) -> list[Check]:
         ours = [guest.nic.mac for guest in run.guests if guest.claim]
         strangers = [f"the machine with the MAC {mac}"] if mac and mac not in ours else []
     problem = f"The VIP {run.vip} is in use by {', '.join(strangers)}." if strangers else None
-    fix = "Choose a free address. If that machine is a node of this cluster, list it in the site."
+    fix = (
+        "Choose a free address. If that machine is a node of this cluster, list it in the site, "
+        "or drop it with `omnia-guest configure --remove NODE`."
+    )
     return [judged(Stage.INPUT, "vip_free", None, problem, "no other machine answers for it", fix)]

@@ -17,13 +17,22 @@ def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
     if count not in counts:
         message = f"The site lists {count} control-plane nodes."
         fix = f"List {' or '.join(map(str, counts))}: etcd needs a majority."
-        yield Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
+        finding = Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
+        if run.options.remove and count < max(counts):  # its successor may come later
+            run.report.warnings.append(finding.as_warning())
+        else:
+            yield finding
     names = [name for node in nodes for name in (node.hostname, str(node.address))]
     for name in run.options.replace:
         if name.lower() not in names:
             message = f"--replace {name} is not a node of the site."
             fix = f"Name one of: {', '.join(names[::2])}."
             yield Finding(Stage.INPUT, message, fix, field="replace", found=name)
+    for name in run.options.remove:
+        if name.lower() in names:
+            message = f"--remove {name} is still a node of the site."
+            fix = "Take it out of the site first. If a new VM has its hostname, name the old address."
+            yield Finding(Stage.INPUT, message, fix, field="remove", found=name)
 
 
 def judge_guests(run: Run) -> None:
@@ -42,7 +51,8 @@ async def check_network(run: Run) -> None:
     """Only guests that have their addresses can be asked about each other."""
     if run.guests and all(guest.readings.host.holding(guest.address) for guest in run.guests):
         run.report.record(await neighbours.check_ports(run))
-        if len(run.guests) == len(run.site.nodes):  # otherwise a node that we missed may hold it
+        # Otherwise a node that we missed, or one that is to go, may hold it.
+        if len(run.guests) == len(run.site.nodes) and not run.options.remove:
             run.report.record(await neighbours.check_vip_is_free(run))
 
 

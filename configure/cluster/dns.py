@@ -4,12 +4,13 @@ import re
 from functools import partial
 from ipaddress import ip_address
 
-from ..guests.guest import Guest
+from ..guests.guest import Guest, at_once
 from ..guests.run import Run
 from . import kubeadm
 from .render import probe
 
 COREFILE = "/api/v1/namespaces/kube-system/configmaps/coredns"
+PODS = "/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3Dkube-dns"
 DEPLOYMENT = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 
 
@@ -22,9 +23,22 @@ async def install_dns(run: Run, guest: Guest) -> None:
         stock = (await guest.api.get(COREFILE))["data"]["Corefile"]
         corefile = adapted(stock, guest.manifest.images["coredns"], upstream)
         await guest.api.patch(COREFILE, {"data": {"Corefile": corefile}})
-        await guest.api.patch(DEPLOYMENT, {"spec": {"replicas": min(2, len(run.site.nodes))}})
+        await scale(run, guest)
 
     await kubeadm.retried(guest, adapt)
+
+
+async def install_again(run: Run, guest: Guest) -> None:
+    """A Corefile that is still there may be an administrator's own, which kubeadm would migrate."""
+    kept = (await guest.api.get(COREFILE)).get("data")
+    await install_dns(run, guest)
+    if kept:
+        await guest.api.patch(COREFILE, {"data": kept})
+    await guest.api.delete(PODS)  # they may have met kubeadm's Corefile, and be backing off
+
+
+async def scale(run: Run, guest: Guest) -> None:
+    await guest.api.patch(DEPLOYMENT, {"spec": {"replicas": min(2, len(run.site.nodes))}})
 
 
 def adapted(corefile: str, image: str, upstream: bool) -> str:
@@ -60,5 +74,6 @@ async def install_probe(run: Run, pilot: Guest) -> None:
         for path, item in probe.objects(pilot.manifest.images["probe"]).items():
             await pilot.api.apply(path, item)
 
-    if (run.imagined and not pilot.joined) or not await pilot.api.get(probe.DAEMON_SET):
+    paths = (probe.DAEMON_SET, probe.SERVICE_PATH)
+    if (run.imagined and not pilot.joined) or not all(await at_once(map(pilot.api.get, paths))):
         await run.change(pilot, "install the readiness probe", partial(kubeadm.retried, pilot, apply))

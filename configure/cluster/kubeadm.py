@@ -12,6 +12,7 @@ from ..guests.guest import Guest
 from ..guests.kube import Unanswered
 from ..guests.observed import Claim
 from ..guests.run import Run
+from ..onguest.kube import KUBELET_CLIENT
 from ..ssh.remote import File
 from .render import kubeadm as config
 from .render.kubeadm import CONFIG
@@ -89,4 +90,32 @@ async def install_keys(run: Run, guest: Guest, keys: dict[str, str], *, founder:
     await clear_unused(guest)
     await run.stake(guest, Claim(settings=run.settings(guest), founder=founder, stage="started"))
     for path in SHARED if keys else ():
-        await guest.remote.write(File(path, keys[path], 0o644 if path.endswith(".crt") else 0o600))
+        await guest.remote.write(shared_file(path, keys[path]))
+
+
+def shared_file(path: str, text: str) -> File:
+    return File(path, text, 0o644 if path.endswith(".crt") else 0o600)
+
+
+_DRAFT = "/etc/kubernetes/.kubelet.conf.draft"
+# As the kubelet keeps those that it renews itself: one file with the key, and a link to it.
+_KUBELET_LOGIN = f"""\
+umask 077
+folder=$(mktemp -d -p /run); trap 'rm -rf "$folder"' EXIT
+cat >"$folder/config"
+kubeadm init phase kubeconfig kubelet --config "$folder/config" --kubeconfig-dir "$folder"
+mkdir -p {KUBELET_CLIENT.parent}
+pem={KUBELET_CLIENT.parent}/kubelet-client-$(date -u +%F-%H-%M-%S).pem
+for part in certificate key; do
+    sed -n "s/.*client-$part-data: //p" "$folder/kubelet.conf" | base64 -d
+done >"$pem"
+sed -E 's,client-(certificate|key)-data: .*,client-\\1: {KUBELET_CLIENT},' "$folder/kubelet.conf" >{_DRAFT}
+sync "$pem" {_DRAFT}
+ln -sfn "$pem" {KUBELET_CLIENT}
+mv {_DRAFT} /etc/kubernetes/kubelet.conf
+"""
+
+
+async def issue_kubelet_login(guest: Guest, settings: File) -> None:
+    """From the node's own copy of the CA, so it needs no API server. The kubelet must restart then."""
+    await guest.remote.run("sh", "-ec", _KUBELET_LOGIN, stdin=settings.text)

@@ -15,10 +15,15 @@ from ...core import files
 from ...core.documents import Model
 from ...core.findings import Failure, Finding, Stage
 from ..guests import streams
-from ..guests.guest import Guest
+from ..guests.guest import Guest, at_once
 from ..guests.run import Run
+from ..onguest.journal import journals
+from ..onguest.maintain import list_files
 from .kubeadm import shared_files
 
+SCHEDULER = "omnia-guest-snapshot"  # its script, service and timer
+SCHEDULED = "/var/lib/omnia-guest/snapshots"
+_SLACK = 300  # seconds, for the clocks and for a snapshot that is being taken
 _HASH_BYTES = 32
 _PAGE = 512
 
@@ -63,7 +68,7 @@ def is_of(path: Path, ca_certificate: str) -> bool:
 
 
 _PKI = "/etc/kubernetes/pki/etcd"
-_ETCDCTL = (
+ETCDCTL = (
     *("etcdctl", "--endpoints=https://127.0.0.1:2379", f"--cacert={_PKI}/ca.crt"),
     *(f"--cert={_PKI}/healthcheck-client.crt", f"--key={_PKI}/healthcheck-client.key"),
 )
@@ -95,18 +100,10 @@ async def save(run: Run, guest: Guest, out: Path, *, serving: bool = True) -> No
     with files.scratch(out.parent) as folder:
         draft = folder / out.name
         async with workspace(guest) as there:
-            command = (*_ETCDCTL, "snapshot", "save") if serving else ("python3", "-c", _COPY)
+            command = (*ETCDCTL, "snapshot", "save") if serving else ("python3", "-c", _COPY)
             await guest.remote.run(*command, f"{there}/snapshot.db")
             status = await inspect(guest, f"{there}/snapshot.db")
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                await streams.download(guest, ("cat", f"{there}/snapshot.db"), file)
-                file.flush()
-                os.fsync(file.fileno())
-        if not is_whole(draft):
-            message = "The snapshot's checksum does not hold after the transfer, so it was not kept."
-            fix = "Run again."
-            raise Failure(Finding(Stage.APPLICATION, message, fix, node=guest.hostname, field="snapshot"))
+            await _download(guest, f"{there}/snapshot.db", draft)
         files.write(keys_beside(out), keys.model_dump_json(indent=2) + "\n", mode=0o600)
         draft.rename(out)
     files.sync(out.parent)
@@ -118,6 +115,81 @@ async def save(run: Run, guest: Guest, out: Path, *, serving: bool = True) -> No
         "bytes": out.stat().st_size,
         "sha256": files.sha256(out),
     }
+
+
+async def _download(guest: Guest, path: str, draft: Path) -> None:
+    draft.touch(0o600)
+    with draft.open("wb") as file:
+        await streams.download(guest, ("cat", path), file)
+        file.flush()
+        os.fsync(file.fileno())
+    if not is_whole(draft):
+        message = "The snapshot's checksum does not hold after the transfer, so it was not kept."
+        fix = "Run again. If it is a scheduled one and this repeats, take another."
+        raise Failure(Finding(Stage.APPLICATION, message, fix, node=guest.hostname, field="snapshot"))
+
+
+class Scheduled(Model):
+    """A snapshot that a node took by itself."""
+
+    name: str
+    node: str
+    taken: datetime
+    bytes: int
+
+
+async def scheduled(guests: list[Guest]) -> list[Scheduled]:
+    """The newest first."""
+    listed = await at_once(guest.remote.call(list_files, SCHEDULED, "*.db") for guest in guests)
+    found = [
+        Scheduled(name=name, node=guest.hostname, taken=datetime.fromtimestamp(int(written), UTC), bytes=size)
+        for guest, entries in zip(guests, listed, strict=True)
+        for name, size, written in entries
+    ]
+    return sorted(found, key=lambda each: each.taken, reverse=True)
+
+
+async def fetch_scheduled(run: Run, name: str) -> Path:
+    """Into the state folder, where it outlives the pruning, and a restore that is cut short."""
+    out = default_path(run).with_name(Path(name).name)
+    held = await scheduled(run.guests)
+    if not (source := next((each for each in held if each.name == name), None)):
+        if out.name == name and out.exists():
+            return out
+        fix = (
+            f"Name one of these, or see `omnia-guest etcd list`: {', '.join(each.name for each in held[:5])}."
+        )
+        message = f"No node that answers has a scheduled snapshot {name}."
+        raise Failure(
+            Finding(Stage.INPUT, message, fix if held else "Restore from a file.", field="snapshot")
+        )
+    with files.scratch(out.parent) as folder:
+        guest = next(guest for guest in run.guests if guest.hostname == source.node)
+        await _download(guest, f"{SCHEDULED}/{name}", folder / name)
+        (folder / name).replace(out)
+    return out
+
+
+async def report_scheduled(run: Run, guests: list[Guest]) -> None:
+    """Warn of each node that has missed a whole turn."""
+    if not (schedule := run.site.cluster.snapshots) or run.options.dry_run:
+        return
+    held = await scheduled(guests)
+    run.report.more["snapshots"] = [each.model_dump(mode="json") for each in held]
+    for guest in guests:
+        newest = next((each.taken for each in held if each.node == guest.hostname), None)
+        if newest and (datetime.now(UTC) - newest).total_seconds() < 2 * schedule.seconds + _SLACK:
+            continue
+        said = (await guest.remote.call(journals, [SCHEDULER], 20, "cat", run.pace.request))[SCHEDULER]
+        own = [
+            line for line in said.splitlines() if SCHEDULER not in line and not line.startswith(("{", "--"))
+        ]
+        age = f"Its newest snapshot is of {newest:%Y-%m-%d %H:%M} UTC" if newest else "It has no snapshot"
+        message = (
+            f"{age}, and one is due every {schedule.every}.{''.join(f' Its log ends: {w}' for w in own[-1:])}"
+        )
+        fix = f"In the guest, run `{SCHEDULER}`, which takes one now or says why it cannot."
+        run.report.warn(Stage.APPLICATION, message, fix, node=guest.hostname, field="cluster.snapshots")
 
 
 def cluster_settings(run: Run, guest: Guest) -> dict[str, str]:

@@ -43,6 +43,7 @@ PATIENT = Tuning(
         crashes=4,
         clock_skew=10,
         vip_check=20,
+        doubt=240,
     ),
     arguments={
         "etcd": {"heartbeat-interval": "1000", "election-timeout": "20000"},

@@ -1,7 +1,7 @@
-"""Notice a crash-looping control-plane pod while it loops, and quote its own log."""
+"""Notice while we wait that waiting is in vain: a control-plane pod loops, or a fault has a known cause."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
 from ...core.findings import Failure, Finding, Stage
@@ -65,14 +65,44 @@ class CrashWatch:
         )
 
 
+class FaultWatch:
+    """Look for a cause once a wait grows long. A fault counts when two looks in a row have met it."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+        self._due = Deadline(guest.pace.doubt)
+        self._suspects: set[tuple[str | None, str | None]] = set()
+
+    async def look(self, failed: Sequence[Finding] = ()) -> list[Finding]:
+        if not (self._guest.diagnose and self._due.passed):
+            return []
+        found = await self._guest.diagnose(failed)
+        confirmed = [each for each in found if (each.cause, each.node) in self._suspects]
+        self._suspects = {(each.cause, each.node) for each in found}
+        self._due = Deadline(self._guest.pace.doubt)
+        return confirmed
+
+
 async def unless_crashing(guest: Guest, work: Coroutine[Any, Any, T]) -> T:
-    """Await `work`, but stop as soon as a control-plane pod of this guest is seen to loop."""
-    task, watch = asyncio.create_task(work), CrashWatch(guest, Stage.CONFIGURATION)
+    """Await `work`, but stop as soon as a control-plane pod of this guest loops, or a fault is in its way."""
+
+    async def keep(watch: CrashWatch | FaultWatch) -> None:
+        while True:
+            await asyncio.sleep(max(2, guest.pace.poll))
+            if found := await watch.look():
+                raise Failure(*found)
+
+    task = asyncio.create_task(work)
+    watches = [
+        asyncio.create_task(keep(w)) for w in (CrashWatch(guest, Stage.CONFIGURATION), FaultWatch(guest))
+    ]
+    tasks: list[asyncio.Task[Any]] = [task, *watches]
     try:
-        while not (await asyncio.wait([task], timeout=max(2, guest.pace.poll)))[0]:
-            if crashes := await watch.look():
-                raise Failure(*crashes)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if task not in done:
+            done.pop().result()
         return task.result()
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        for each in tasks:
+            each.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,14 +1,14 @@
 """A guest that we are logged in to, and what we saw there."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from ...core import wait
-from ...core.findings import Failure
+from ...core.findings import Failure, Finding
 from ...inventory.site import Node
 from ...profiles.guest import GuestManifest
 from ..onguest import kube, network
@@ -27,6 +27,8 @@ class Guest:
     pace: Pace
     readings: Readings
     kubernetes: KubernetesState
+    # Given what has failed, the faults that no waiting will mend. Only `configure` has one.
+    diagnose: Callable[[Sequence[Finding]], Awaitable[list[Finding]]] | None = None
 
     @property
     def hostname(self) -> str:

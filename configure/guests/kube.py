@@ -129,6 +129,11 @@ class EtcdStatus:
     member: str
     leader: str | None
     raft_index: int
+    cluster: str = ""
+    revision: int = 0
+    size: int = 0  # of its database, in bytes
+    in_use: int = 0
+    errors: tuple[str, ...] = ()  # the cluster's alarms among them
 
 
 @dataclass(frozen=True)
@@ -159,10 +164,43 @@ class Etcd:
 
     async def status(self) -> EtcdStatus:
         found = await self._expect("/v3/maintenance/status", {})
-        return EtcdStatus(found["header"]["member_id"], found.get("leader"), int(found.get("raftIndex", 0)))
+        header = found["header"]
+        return EtcdStatus(
+            header["member_id"],
+            found.get("leader"),
+            int(found.get("raftIndex", 0)),
+            header["cluster_id"],
+            int(header.get("revision", 0)),
+            int(found.get("dbSize", 0)),
+            int(found.get("dbSizeInUse", 0)),
+            tuple(found.get("errors", ())),
+        )
 
     async def remove(self, member: EtcdMember) -> None:
         await self._expect("/v3/cluster/member/remove", {"ID": member.id})
+
+    async def reads(self) -> Object:
+        """It needs the quorum, and unlike `health` it passes under the NOSPACE alarm."""
+        return await self._expect("/v3/kv/range", {"key": "AA=="})
+
+    async def compact(self, revision: int) -> None:
+        """It returns when this member has worked that off, also if another was asked first."""
+        answer = await self.ask("/v3/kv/compaction", {"revision": revision, "physical": True})
+        if not answer.ok and "has been compacted" not in answer.body:
+            raise Unanswered(self.remote.node, "etcd", "a compaction", answer)
+
+    async def defragment(self) -> None:
+        await self._expect("/v3/maintenance/defragment", {})
+
+    async def alarmed(self, alarm: str) -> list[str]:
+        """The ids of the members that have raised it."""
+        raised = (await self._expect("/v3/maintenance/alarm", {"action": "GET"})).get("alarms", [])
+        return [each.get("memberID", "0") for each in raised if each["alarm"] == alarm]
+
+    async def disarm(self, alarm: str, members: list[str]) -> None:
+        for member in members:
+            request = {"action": "DEACTIVATE", "memberID": member, "alarm": alarm}
+            await self._expect("/v3/maintenance/alarm", request)
 
     async def _expect(self, path: str, body: object) -> Object:
         answer = await self.ask(path, body)

@@ -1,7 +1,7 @@
 """What `onguest` reads in a guest, typed."""
 
 import hashlib
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from cryptography import x509
@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from pydantic import Field, ValidationError
 
 from ...core.documents import Model
+from ..onguest.kube import KUBELET_CLIENT
 
 CLAIM = "/var/lib/omnia-guest/claim.json"
 
@@ -90,6 +91,7 @@ class KubernetesState(Model):
     kubelet_enrolled: bool
     etcd_data: bool
     hardened: bool = False
+    kubelet_certificate: str = ""
 
     @property
     def ever_started(self) -> bool:
@@ -116,7 +118,12 @@ class KubernetesState(Model):
 
     @property
     def expiries(self) -> dict[str, datetime]:
+        """The kubelet renews its own by nine tenths of its life, so that one counts only from then on."""
         parsed = {name: _certificate(text) for name, text in sorted(self.certificates.items())}
+        if own := _certificate(self.kubelet_certificate):
+            begin, end = own.not_valid_before_utc, own.not_valid_after_utc
+            if datetime.now(UTC) > end - (end - begin) / 10:
+                parsed[KUBELET_CLIENT.name] = own
         return {name: found.not_valid_after_utc for name, found in parsed.items() if found}
 
 

@@ -12,6 +12,10 @@ _STAGE_ORDER = [Stage.REACHABILITY, Stage.PROFILE, Stage.INPUT, Stage.CONFIGURAT
 _STAGE_ORDER += [stage for stage in Stage if stage not in _STAGE_ORDER]
 
 
+def weight(finding: Finding) -> int:
+    return _STAGE_ORDER.index(finding.stage)
+
+
 @dataclass(frozen=True)
 class Check:
     name: str
@@ -84,12 +88,14 @@ class Report:
         for index, check in enumerate(self.checks):
             if check.finding and check.finding.severity is Severity.ERROR and when(check.finding):
                 self.checks[index] = replace(check, finding=check.finding.as_warning())
-                self.warnings.append(check.finding.as_warning())
+                if check.finding.as_warning() not in self.warnings:
+                    self.warnings.append(check.finding.as_warning())
 
     @property
     def errors(self) -> list[Finding]:
-        found = errors(check.finding for check in self.checks if check.finding)
-        return sorted(found, key=lambda finding: _STAGE_ORDER.index(finding.stage))
+        """Checks that failed for one cause share its finding."""
+        found = errors({id(check.finding): check.finding for check in self.checks if check.finding}.values())
+        return sorted(found, key=weight)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -31,6 +31,7 @@ class Options:
     tuning: Tuning | None = None
     amend: Callable[[Node, Readings], Readings] | None = None
     cis: bool = False  # also judge the nodes by the CIS benchmark
+    remove: Sequence[str] = ()  # members that the site no longer lists
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Run:
         )
         self.guests: list[Guest] = []  # those that we reached, in the site's order
         self.log_in: Callable[[Node, Collection[bytes] | None], Awaitable[Remote]] | None = None  # anew
+        self.to_mend: set[tuple[str, str | None]] = set()  # causes that were found, and their nodes
         self.report = Report({n.hostname: NodeReport(n.hostname, str(n.address)) for n in self.site.nodes})
 
     @property
@@ -69,6 +71,9 @@ class Run:
             if self.imagined and c["node"] == guest.hostname
         )
         return next((each["new"] for settings in listed for each in settings if each["key"] == key), None)
+
+    def must_mend(self, guest: Guest | None, *causes: str) -> bool:
+        return any((cause, guest.hostname if guest else None) in self.to_mend for cause in causes)
 
     def node_name(self, node: Node) -> str:
         return node.hostname if self.site.cluster.node_names == "hostname" else str(node.address)

@@ -3,19 +3,27 @@
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from cryptography import x509
+
 from ...core import events
 from ...core.findings import Stage
 from ..checks.session import session
-from ..cluster import access, tokens, turns
+from ..cluster import access, kubeadm, tokens, turns
 from ..cluster.render import kubeadm as config
-from ..guests.guest import Guest, unhealthy
+from ..guests.guest import Guest, at_once, unhealthy
 from ..guests.kube import API_PORT
 from ..guests.report import judged
 from ..guests.run import Run
+from ..onguest.kube import KUBELET_CLIENT
 from ..onguest.maintain import end_control_plane, served_certificate
+from ..readiness.causes.kubelet import AUTHORITIES
+from ..readiness.diagnosis import explaining
 from ..readiness.settle import settle
+from ..ssh.remote import File
 
-AUTHORITIES = ("ca.crt", "etcd/ca.crt", "front-proxy-ca.crt")
+# On each node that a renewal has finished, until it has finished all. It holds the new certificate.
+_RENEWED = "/var/lib/omnia-guest/renewed.crt"
+_RESUMABLE = timedelta(days=1)
 
 
 async def check(run: Run, within: timedelta) -> None:
@@ -26,7 +34,7 @@ async def check(run: Run, within: timedelta) -> None:
 
 
 async def renew(run: Run) -> None:
-    async with session(run, lock=not run.options.dry_run):
+    async with session(run, lock=not run.options.dry_run), explaining(run):
         run.stop_on_errors()
         members = access.members(run)
         sick = await unhealthy(members, api=True)
@@ -34,11 +42,15 @@ async def renew(run: Run) -> None:
             message = "With one node, the API pauses while that node's programs restart."
             run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
         for guest in turns.order(members, sick, run.vip):
+            if guest not in sick and await _just_renewed(guest):
+                events.note(f"{guest.hostname}: renewed by a run that was cut short", node=guest.hostname)
+                continue
             with events.step(f"Renew on {guest.hostname}"):
                 await _renew_on(run, guest, [peer for peer in run.guests if peer is not guest])
         if not run.options.dry_run:
             with events.step("Check readiness"):
                 await settle(run, members, run.pace.ready)
+            await at_once(guest.remote.run("rm", "-f", _RENEWED) for guest in members)
         _judge(run, members, None if run.options.dry_run else timedelta(0))
 
 
@@ -71,7 +83,17 @@ def _judge(run: Run, members: list[Guest], within: timedelta | None) -> None:
 
 
 def _lapsed(guest: Guest) -> bool:
-    return any(end <= datetime.now(UTC) for end in guest.kubernetes.expiries.values())
+    """Without the kubelet's: the pods that it started live on."""
+    ends = guest.kubernetes.expiries
+    return any(ends[name] <= datetime.now(UTC) for name in ends.keys() - {KUBELET_CLIENT.name})
+
+
+async def _just_renewed(guest: Guest) -> bool:
+    noted, state = (await guest.remote.read(_RENEWED))[_RENEWED], guest.kubernetes
+    if not noted or noted != state.certificates.get("apiserver.crt") or KUBELET_CLIENT.name in state.expiries:
+        return False
+    issued = x509.load_pem_x509_certificate(noted.encode()).not_valid_before_utc
+    return datetime.now(UTC) - issued < _RESUMABLE
 
 
 async def _renew_on(run: Run, guest: Guest, peers: list[Guest]) -> None:
@@ -91,7 +113,9 @@ async def _renew_on(run: Run, guest: Guest, peers: list[Guest]) -> None:
 
 async def _issue(run: Run, guest: Guest) -> None:
     # Given a configuration, kubeadm needs no API server. The token in it is never published.
-    await guest.remote.write(config.init_config(run, guest, tokens.new_token()))
+    await guest.remote.write(settings := config.init_config(run, guest, tokens.new_token()))
+    if KUBELET_CLIENT.name in guest.kubernetes.expiries:
+        await kubeadm.issue_kubelet_login(guest, settings)
     await guest.remote.run("kubeadm", "certs", "renew", "all", "--config", config.CONFIG)
     await guest.remote.run("rm", "-f", config.CONFIG)
     await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
@@ -109,3 +133,4 @@ async def _restart(run: Run, guest: Guest, waited_for: bool) -> None:
     if waited_for:
         await run.until(guest, "the API server to serve its new certificate", serves_new)
         await run.until(guest, "the API server and etcd", partial(turns.healthy, guest))
+        await guest.remote.write(File(_RENEWED, guest.kubernetes.certificates["apiserver.crt"]))

@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -39,6 +39,15 @@ def require_free(out: Path) -> None:
 async def take_snapshot(run: Run, out: Path | None) -> None:
     async with session(run):
         await _from_best_member(run, out or default_path(run))
+
+
+async def list_scheduled(run: Run) -> None:
+    async with session(run):
+        if run.guests:
+            access.excuse(run, lambda finding: finding.stage is not Stage.INPUT)
+        run.report.more["snapshots"] = [
+            s.model_dump(mode="json") for s in await snapshots.scheduled(run.guests)
+        ]
 
 
 async def _from_best_member(run: Run, out: Path) -> None:
@@ -78,13 +87,18 @@ class Request:
     keys: Path | None = None  # left out: the file beside the snapshot, if it is there
     lost: Sequence[str] = ()
     overwrite: bool = False
+    scheduled: bool = False  # `snapshot` is the name of one that a node holds
 
 
 async def restore(run: Run, request: Request) -> None:
-    snapshots.require_whole(request.snapshot)
+    if not request.scheduled:
+        snapshots.require_whole(request.snapshot)
     keys = _read_keys(request)
     async with session(run, lock=not run.options.dry_run):
         await _require_accounted_for(run, request.lost)
+        if request.scheduled:
+            request = replace(request, snapshot=await snapshots.fetch_scheduled(run, str(request.snapshot)))
+            snapshots.require_whole(request.snapshot)
         members = [guest for guest in run.guests if guest.joined]
         # With none left, one node is founded again: the same one, if an earlier try was cut short.
         targets = members or [max(run.guests, key=lambda guest: bool(guest.claim and guest.claim.founder))]

@@ -17,11 +17,13 @@ from ..guests.run import Run
 from ..onguest.journal import journals
 from ..onguest.pods import COMPONENTS, pod_logs
 from ..onguest.system import tail
+from ..readiness.diagnosis import explaining
 
 JOURNAL_LINES = 3000
 LOG_BYTES = MIB // 2
 _JOURNALS = ["kubelet", "containerd", "keepalived", "omnia-guest-routes", "ssh", "cloud", "kernel"]
-_JOURNALS += ["systemd-networkd", "systemd-journald", "omnia-guest-share", "omnia-guest-undo", "unattributed"]
+_JOURNALS += ["systemd-networkd", "systemd-journald", "omnia-guest-share", "omnia-guest-undo"]
+_JOURNALS += ["omnia-guest-snapshot", "unattributed"]
 # What is collected is listed, never searched for, so that no key is read in the first place.
 _COMMANDS: dict[str, tuple[str, ...]] = {
     "units.txt": ("systemctl", "list-units", "--no-pager", "--type=service", "--all"),
@@ -49,7 +51,8 @@ async def collect(run: Run, out: Path) -> None:
     entries: dict[str, str] = {}
     async with session(run):
         try:
-            await workflow.judge_cluster(run)
+            async with explaining(run):
+                await workflow.judge_cluster(run)
         except Failure as failure:
             run.report.warnings += map(Finding.as_warning, failure.findings)
         ours = [guest for guest in run.guests if run.report.nodes[guest.hostname].configuration != "foreign"]

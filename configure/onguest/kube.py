@@ -13,7 +13,9 @@ from .system import STATE, read
 
 KUBERNETES = Path("/etc/kubernetes")
 PKI = KUBERNETES / "pki"
+KUBELET_CLIENT = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")  # its certificate, then its key
 AUDIT_POLICY = KUBERNETES / "hardening/audit-policy.yaml"
+_CERTIFICATE = r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n"
 
 
 class _Reply(TypedDict):
@@ -26,7 +28,7 @@ def _certificates() -> dict[str, str]:
     for path in KUBERNETES.glob("*.conf"):
         # The kubelet renews its own certificate.
         if path.name != "kubelet.conf" and (data := _embedded(read(path), "client-certificate")):
-            found[path.name] = data.decode()
+            found[path.name] = data.decode(errors="replace")
     return found
 
 
@@ -37,7 +39,8 @@ def kubernetes_state() -> dict[str, Any]:
         "certificates": _certificates(),
         "manifests": sorted(path.stem for path in KUBERNETES.glob("manifests/*.yaml")),
         # Not kubelet.conf: a joining kubelet writes that before it has a certificate.
-        "kubelet_enrolled": Path("/var/lib/kubelet/pki/kubelet-client-current.pem").exists(),
+        "kubelet_enrolled": KUBELET_CLIENT.exists(),
+        "kubelet_certificate": "".join(re.findall(_CERTIFICATE, read(KUBELET_CLIENT) or "")),
         "kubelet_configured": Path("/var/lib/kubelet/config.yaml").exists(),
         "etcd_data": Path("/var/lib/etcd/member").exists(),
         "hardened": AUDIT_POLICY.exists() or str(AUDIT_POLICY) in api_server,
@@ -45,7 +48,7 @@ def kubernetes_state() -> dict[str, Any]:
 
 
 def _embedded(kubeconfig: str | None, key: str) -> bytes:
-    match = re.search(rf"{key}-data: (\S+)", kubeconfig or "")
+    match = re.search(rf"{key}-data: ((?:[A-Za-z0-9+/=]{{4}})+)", kubeconfig or "")
     return base64.b64decode(match[1]) if match else b""
 
 

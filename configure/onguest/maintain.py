@@ -1,9 +1,10 @@
-"""Stop the control plane's programs, and see which certificate one really serves."""
+"""What maintenance needs: to stop the control plane, see the certificate it serves, and list snapshots."""
 
 import contextlib
 import os
 import signal
 import ssl
+from pathlib import Path
 
 from .pods import COMPONENTS
 from .system import processes, until
@@ -31,6 +32,15 @@ def served_certificate(address: str, port: int, seconds: float) -> str:
         return ssl.get_server_certificate((address, port), timeout=seconds)
     except OSError:
         return ""
+
+
+def list_files(folder: str, pattern: str) -> list[tuple[str, int, float]]:
+    """The name, size and time of each."""
+    found = []
+    for path in Path(folder).glob(pattern):
+        with contextlib.suppress(FileNotFoundError):  # just pruned
+            found.append((path.name, path.stat().st_size, path.stat().st_mtime))
+    return found
 
 
 CALLS = [end_control_plane, served_certificate]

@@ -45,12 +45,12 @@ def stop_listening() -> None:
         _listeners.pop().close()
 
 
-def dial(targets: list[tuple[str, int]], seconds: float) -> list[str]:
+def dial(targets: list[tuple[str, int]], seconds: float, source: str = "") -> list[str]:
     """For each target: open, refused or blocked."""
 
     def one(target: tuple[str, int]) -> str:
         try:
-            socket.create_connection((target[0], target[1]), seconds).close()
+            socket.create_connection((target[0], target[1]), seconds, (source, 0)).close()
         except ConnectionRefusedError:
             return "refused"
         except OSError:
@@ -79,19 +79,25 @@ def who_has(interface: str, address: str, seconds: float) -> str | None:
     return None
 
 
-def echoes(address: str, size: int, seconds: float) -> bool:
-    """Whether an unfragmented packet of this size comes back. Older disks have no `ping`."""
-    ip_mtu_discover, never_fragment = 10, 2
+def largest_echo(address: str, sizes: list[int], seconds: float) -> int:
+    """The largest of these packets that comes back unfragmented, or 0. Older disks have no `ping`."""
+    ip_mtu_discover, never_fragment, answered = 10, 2, {0}
     # Zeros add nothing to the checksum, so the size can serve as the request's id.
-    request = struct.pack("!BBHHH", 8, 0, ~(0x0800 + size) & 0xFFFF, size, 0).ljust(size - 20, b"\0")
+    requests = {
+        size: struct.pack("!BBHHH", 8, 0, ~(0x0800 + size) & 0xFFFF, size, 0).ljust(size - 20, b"\0")
+        for size in sorted(sizes, reverse=True)
+    }
     with contextlib.closing(socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)) as link:
         link.setsockopt(socket.IPPROTO_IP, ip_mtu_discover, never_fragment)
         for _ in range(3):
-            with contextlib.suppress(OSError):
-                link.sendto(request, (address, 0))
+            for request in requests.values():
+                with contextlib.suppress(OSError):
+                    link.sendto(request, (address, 0))
             deadline = time.monotonic() + seconds / 3
             while select.select([link], [], [], max(0, deadline - time.monotonic()))[0]:
                 packet, (sender, _) = link.recvfrom(1 << 16)
-                if sender == address and packet[20] == 0 and packet[24:28] == request[4:8]:
-                    return True
-    return False
+                if sender == address and packet[20] == 0 and len(packet) in requests:
+                    answered.add(len(packet))
+                if max(sizes) in answered:
+                    return max(sizes)
+    return max(answered)

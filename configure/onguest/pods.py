@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -49,12 +50,23 @@ def stopped() -> list[str]:
 
 
 def control_plane_pods(lines: int) -> list[dict[str, Any]]:
+    return _last_starts(COMPONENTS, lines, lambda uid: True)
+
+
+def system_pods(lines: int) -> list[dict[str, Any]]:
+    """Only those that the kubelet still has: a log outlives its pod, and would name a cause that is past."""
+    names = (*COMPONENTS, "coredns", "kube-proxy")
+    return _last_starts(names, lines, lambda uid: Path("/var/lib/kubelet/pods", uid, "volumes").exists())
+
+
+def _last_starts(names: Sequence[str], lines: int, counts: Callable[[str], bool]) -> list[dict[str, Any]]:
     running = set(processes().values())
     found = []
-    for name in COMPONENTS:
+    for name in names:
         logs = Path("/var/log/pods").glob(f"kube-system_{name}-*/{name}/*.log")
         try:
-            newest = max(logs, key=lambda log: log.stat().st_mtime)
+            kept = (log for log in logs if counts(log.parts[-3].rpartition("_")[2]))
+            newest = max(kept, key=lambda log: log.stat().st_mtime)
             found.append({"name": name, "running": name[:15] in running, **_last_start(newest, lines)})
         except (ValueError, OSError):
             continue  # Never started, or the kubelet is just clearing an old log away.

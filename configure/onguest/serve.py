@@ -9,7 +9,21 @@ import time
 from types import FunctionType
 from typing import Any
 
-from . import hardening, hardware, host, journal, kube, maintain, network, pods, settings, system, undo
+from . import (
+    capture,
+    condition,
+    hardening,
+    hardware,
+    host,
+    journal,
+    kube,
+    maintain,
+    network,
+    pods,
+    settings,
+    system,
+    undo,
+)
 
 LOCK = "/run/omnia-guest.lock"
 _output = threading.Lock()
@@ -51,7 +65,8 @@ def beat() -> float:
 
 # Every public function, so that each call that the controller can write has an answer.
 _SCOPES = [
-    *map(vars, (hardening, hardware, host, journal, kube, maintain, network, pods, settings, system, undo)),
+    *map(vars, (capture, condition, hardening, hardware, host, journal, kube, maintain, network, pods)),
+    *map(vars, (settings, system, undo)),
     globals(),
 ]
 CALLS = {k: v for scope in _SCOPES for k, v in scope.items() if isinstance(v, FunctionType) and k[0] != "_"}
@@ -76,6 +91,7 @@ def _answer(line: bytes) -> None:
 
 
 def main(lease: float) -> None:
+    os.umask(0o022)  # a hardened login's would close folders that pods read
     os.write(1, b"\nomnia-guest: serving\n")
     pending = b""
     while select.select([0], [], [], lease)[0] and (data := os.read(0, 1 << 16)):

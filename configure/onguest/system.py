@@ -120,6 +120,11 @@ def installed(name: str, files: list[dict[str, Any]]) -> bool:
     return same and read(STATE / "installed" / name) == _digest(files)
 
 
+def altered(name: str, paths: list[str]) -> bool:
+    """Whether a set's files differ from what was installed, by whichever version."""
+    return read(STATE / "installed" / name) != _digest([{"path": path, "text": read(path)} for path in paths])
+
+
 def install(name: str, files: list[dict[str, Any]], then: Sequence[Sequence[str]], seconds: float) -> Exit:
     stamp = STATE / "installed" / name
     stamp.unlink(missing_ok=True)

@@ -3,17 +3,23 @@
 from functools import partial
 
 from ..cluster import hardening, kubeadm, tokens
+from ..cluster.decide import HOSTNAME_NOTE
+from ..cluster.ours import OMNIA_MARKER
 from ..cluster.render.kubeadm import CONFIG
 from ..guests.guest import Guest, at_once
 from ..guests.run import Run
 from ..ssh.remote import File
 
-# Omnia's own playbooks wipe a first node that lacks this file.
-OMNIA_MARKER = "/etc/kubernetes/.cluster_initialized"
+
+async def note_hostname(guest: Guest) -> None:
+    """So that `--remove` knows a node by that name once the site no longer does."""
+    note = {"metadata": {"annotations": {HOSTNAME_NOTE: guest.hostname}}}
+    await kubeadm.retried(guest, partial(guest.api.patch, f"/api/v1/nodes/{guest.name}", note))
 
 
 async def mark_joined(run: Run, guest: Guest) -> None:
     async def mark() -> None:
+        await note_hostname(guest)
         await guest.remote.run("rm", "-f", CONFIG, "/etc/kubernetes/bootstrap-kubelet.conf")
         if guest.kubernetes.hardened:
             await hardening.close_files(guest)

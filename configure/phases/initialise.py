@@ -33,7 +33,7 @@ async def initialise(run: Run, guest: Guest) -> None:
     await step("publish the cluster's configuration", "upload-config all", "bootstrap-token")
     await step("mark the node as a control plane", "mark-control-plane")
     await run.change(guest, "let the kubelet renew its certificate", partial(_finalise, run, guest))
-    await run.change(guest, "install kube-proxy", partial(_install_proxy, run, guest))
+    await run.change(guest, "install kube-proxy", partial(install_proxy, run, guest))
     await run.change(guest, "install CoreDNS", partial(install_dns, run, guest))
     await mark_joined(run, guest)
 
@@ -53,7 +53,7 @@ async def _start(run: Run, guest: Guest) -> None:
     await run.until(guest, "the VIP", Api(guest.remote, run.vip, run.pace).require_ready)
 
 
-async def _install_proxy(run: Run, guest: Guest) -> None:
+async def install_proxy(run: Run, guest: Guest) -> None:
     """A cluster that is restored from a snapshot keeps its mode."""
     held = await kubeadm.retried(guest, partial(guest.api.get, config.PROXY_SETTINGS))
     if mode := config.PROXY_MODE.search(held.get("data", {}).get("config.conf", "")):

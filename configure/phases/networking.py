@@ -4,14 +4,20 @@ from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 
 from ..cluster.render import keepalived, pod_network
-from ..guests.guest import Guest
+from ..guests.guest import Guest, at_once
 from ..guests.kube import CONTROL_PLANE_NODES, Api
 from ..guests.run import Run
 
 
 async def hold_vip(run: Run, guest: Guest) -> None:
-    peers = [peer.address for peer in run.guests if peer is not guest]
-    files = keepalived.files(run.vip, guest.address, guest.nic.interface, peers, run.pace)
+    # A removed node stays a peer: should it run again, it would take the VIP unless it heard the holder.
+    held = await at_once(peer.remote.read(keepalived.CONFIG) for peer in run.guests if peer.joined)
+    known = {peer.address for peer in run.guests}.union(
+        *(keepalived.peers_in(each[keepalived.CONFIG] or "") for each in held)
+    )
+    files = keepalived.files(
+        run.vip, guest.address, guest.nic.interface, [*known - {guest.address}], run.pace
+    )
     await run.install(guest, "set up keepalived for the VIP", "keepalived", files, keepalived.ACTIVATE)
 
 
@@ -51,9 +57,9 @@ async def add_routes(run: Run, pilot: Guest, guest: Guest) -> None:
 
 
 async def move_pods(run: Run, pilot: Guest, guest: Guest) -> None:
-    """A restored snapshot gives a node that was replaced since then its earlier subnet."""
+    """A node gets another subnet when it registers anew, or from a restored snapshot."""
     held = [each.address for each in guest.readings.host.addresses if each.interface == pod_network.BRIDGE]
-    if run.site.cluster.cni != "builtin" or not (held and guest.joined):
+    if run.site.cluster.cni != "builtin" or not held or (run.imagined and not guest.joined):
         return
     subnet = (await _subnets(pilot.api)).get(guest.name)
     if subnet and IPv4Address(held[0]) not in IPv4Network(subnet):

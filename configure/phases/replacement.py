@@ -1,11 +1,11 @@
-"""Take in a re-created VM, perhaps of another release, and take out what would block its join."""
+"""Take in a re-created VM, perhaps of another release, and take out members that are gone."""
 
 from functools import partial
 
 from ruamel.yaml import YAML
 
 from ...core.documents import dump_yaml
-from ...core.findings import raise_on_errors
+from ...core.findings import Owner, Stage, raise_on_errors
 from ..addons import system_pods
 from ..cluster import kubeadm, skew
 from ..cluster.decide import Plan
@@ -14,6 +14,7 @@ from ..cluster.render.kubeadm import with_gates
 from ..guests.guest import Guest
 from ..guests.kube import kubelet_version
 from ..guests.run import Run
+from ..onguest import network
 
 
 async def check_skew(run: Run, plan: Plan) -> None:
@@ -57,10 +58,37 @@ async def remove_stale(run: Run, plan: Plan) -> None:
         what = f"remove the stuck etcd learner at {learner.address}"
         await run.change(pilot, what, partial(remove_member, run, pilot, learner.address))
     for guest in plan.replaced:
-        remove = partial(remove_member, run, pilot, guest.address, voter=True)
-        await run.change(guest, "remove its earlier etcd member", remove)
-        forget = partial(_forget_node, pilot, guest)
+        await _remove_earlier_member(run, pilot, guest)
+        forget = partial(_forget_node, pilot, guest.name)
         await run.change(guest, "remove its earlier Node", partial(kubeadm.retried, pilot, forget))
+
+
+async def remove_named(run: Run, plan: Plan) -> None:
+    """The Node goes last: while it is there, a run that was cut short still knows the member's names."""
+    pilot = plan.pilot
+    for guest in plan.replaced:  # etcd lets no live member go while that would leave it too few
+        await _remove_earlier_member(run, pilot, guest)
+    ports = [(each.address or "127.0.0.1", 2380) for each in plan.removed]
+    answers = await pilot.remote.call(network.dial, ports, run.pace.probe)
+    for _, each in sorted(zip(answers, plan.removed, strict=True), key=lambda pair: pair[0] == "open"):
+        if each.address and each.in_etcd:
+            remove = partial(remove_member, run, pilot, each.address, voter=True)
+            await run.change(pilot, f"remove the etcd member at {each.address}", remove)
+        if each.node:
+            forget = partial(kubeadm.retried, pilot, partial(_forget_node, pilot, each.node))
+            await run.change(pilot, f"remove the Node {each.node}", forget)
+        if not run.options.dry_run:
+            message = f"{each.address or each.node} is no longer a member. Its VM was not touched."
+            fix = "Have its owner delete the VM: its disk holds the cluster's keys."
+            run.report.warn(
+                Stage.CONFIGURATION, message, fix, field="remove", owner=Owner.VIRTUALIZATION_OWNER
+            )
+
+
+async def _remove_earlier_member(run: Run, pilot: Guest, guest: Guest) -> None:
+    what = "remove its earlier etcd member"
+    if {"node": guest.hostname, "change": what} not in run.report.changes:
+        await run.change(guest, what, partial(remove_member, run, pilot, guest.address, voter=True))
 
 
 async def remove_member(run: Run, pilot: Guest, address: str, *, voter: bool = False) -> None:
@@ -76,10 +104,10 @@ async def remove_member(run: Run, pilot: Guest, address: str, *, voter: bool = F
     await run.until(pilot, f"etcd to let {address} go", gone)
 
 
-async def _forget_node(pilot: Guest, guest: Guest) -> None:
-    await pilot.api.delete(f"/api/v1/nodes/{guest.name}")
+async def _forget_node(pilot: Guest, name: str) -> None:
+    await pilot.api.delete(f"/api/v1/nodes/{name}")
     # Left alone, its pods would pass for the new node's for another minute.
-    for pod in await pilot.api.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{guest.name}"):
+    for pod in await pilot.api.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}"):
         where = pod["metadata"]
         await pilot.api.delete(
             f"/api/v1/namespaces/{where['namespace']}/pods/{where['name']}?gracePeriodSeconds=0"

@@ -1,1 +1,1 @@
-"""Is the application healthy? Observe, judge purely, and require the verdict to hold. Changes nothing."""
+"""Is the application healthy, and if not, why? Observe, judge purely, and name causes. Changes nothing."""

@@ -1,4 +1,4 @@
-"""Judge one look at the cluster. Pure."""
+"""Judge one look at the cluster. Pure. A check says what was seen; why is for the rules in `causes`."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -8,12 +8,12 @@ from ..cluster.render import probe
 from ..guests.kube import Answer, condition, is_ready
 from ..guests.report import Check, judged
 from ..onguest.pods import COMPONENTS, SERVICES
+from .causes.rule import LOOK_FURTHER
+from .facts import Facts
 from .observe import SERVICE, ApiView, NodeView, View
 
 MOST_RAFT_SPREAD = 100
-_check = partial(judged, Stage.APPLICATION)
-_LOGS = "`omnia-guest support-bundle` collects the logs. Nothing was restarted."
-_VRRP = "keepalived must run on each node, and the network must pass VRRP and let the VIP move between VMs."
+_check = partial(judged, Stage.APPLICATION, fix=LOOK_FURTHER)
 
 
 def judge_control_plane(view: View, expected: Mapping[str, str]) -> list[Check]:
@@ -24,7 +24,7 @@ def judge_control_plane(view: View, expected: Mapping[str, str]) -> list[Check]:
         checks.append(_membership(view.api, set(expected)))
         checks += [check for node in view.nodes for check in _registered(node, view.api)]
     else:
-        checks.append(_check("membership", None, "No API server could list the nodes.", "", _LOGS))
+        checks.append(_check("membership", None, "No API server could list the nodes.", ""))
     return checks
 
 
@@ -41,7 +41,6 @@ def judge_traffic(view: View) -> Iterator[Check]:
             node.hostname,
             None if answer in pods else f"A pod could not reach {probe.SERVICE} by name: {answer}",
             f"a pod resolved {probe.SERVICE} and was answered by {answer}",
-            f"Check the CoreDNS and kube-proxy pods in kube-system. {_LOGS}",
         )
         peers = {pod: answer for pod, answer in node.fetched.items() if pod != SERVICE}
         lost = [f"{pods[pod]} ({answer})" for pod, answer in peers.items() if answer != pod]
@@ -51,29 +50,34 @@ def judge_traffic(view: View) -> Iterator[Check]:
                 node.hostname,
                 f"A pod could not reach the pods on {', '.join(lost)}." if lost else None,
                 f"a pod reached the pods on {', '.join(pods[pod] for pod in peers)}",
-                "The network must pass pod addresses between the VMs: check its anti-spoofing rules.",
             )
 
 
+def judge_ports(facts: Facts) -> Iterator[Check]:
+    """Connections that were open before a filter came live on, and would hide it until a restart."""
+    for node in facts.members if len(facts.nodes) > 1 else ():
+        closed = [f"{peer} port {port}" for peer, reach in node.peers.items() for port in reach.blocked]
+        problem = f"It cannot reach {', '.join(closed)}." if closed else None
+        yield _check("ports", node.hostname, problem, "no port of a peer is filtered")
+
+
 def _services(node: NodeView) -> Iterator[Check]:
-    def answered(name: str, what: str, answer: Answer, fix: str) -> Check:
+    def answered(name: str, what: str, answer: Answer) -> Check:
         problem = None if answer.ok else f"{what} is not ready: {answer.reason}"
-        return _check(name, node.hostname, problem, f"{what} is ready", fix)
+        return _check(name, node.hostname, problem, f"{what} is ready")
 
     problem = f"It does not run {', '.join(node.stopped)}." if node.stopped else None
     fix = f"See why with `systemctl status {' '.join(node.stopped)}` in the guest. Nothing was restarted."
-    yield _check("services", node.hostname, problem, ", ".join(SERVICES), fix)
-    yield answered("etcd_health", "Its etcd member", node.etcd_health, _LOGS)
-    yield answered("readyz", "Its API server", node.readyz, _LOGS)
-    yield answered("vip_answers", "The API server behind the VIP", node.vip_readyz, f"{_VRRP} {_LOGS}")
+    yield _check("services", node.hostname, problem, ", ".join(SERVICES), fix=fix)
+    yield answered("etcd_health", "Its etcd member", node.etcd_health)
+    yield answered("readyz", "Its API server", node.readyz)
+    yield answered("vip_answers", "The API server behind the VIP", node.vip_readyz)
 
 
 def _vip_owner(view: View) -> Check:
     owners = [node.hostname for node in view.nodes if node.holds_vip]
     problem = f"The VIP is held by {' and '.join(owners) or 'no node that we reached'}."
-    return _check(
-        "vip_owner", None, None if len(owners) == 1 else problem, "".join(owners), _VRRP, found=owners
-    )
+    return _check("vip_owner", None, None if len(owners) == 1 else problem, "".join(owners), found=owners)
 
 
 def _etcd(view: View, addresses: set[str]) -> Iterator[Check]:
@@ -85,12 +89,12 @@ def _etcd(view: View, addresses: set[str]) -> Iterator[Check]:
         problem = "etcd's members do not agree on one leader."
     elif (spread := max(indexes) - min(indexes)) > MOST_RAFT_SPREAD:
         problem = f"An etcd member is {spread} entries behind; the limit is {MOST_RAFT_SPREAD}."
-    yield _check("etcd_leader", None, problem, "one leader", f"Check the disks' latency. {_LOGS}")
+    yield _check("etcd_leader", None, problem, "one leader")
 
     healthiest = sorted(view.nodes, key=lambda node: not node.etcd_health.ok)
     members = next((node.etcd_members for node in healthiest if node.etcd_members), None)
     if members is None:
-        yield _check("etcd_members", None, "No etcd member could list the others.", "", _LOGS)
+        yield _check("etcd_members", None, "No etcd member could list the others.", "")
     else:
         found = [f"{each.address} (a learner)" if each.learner else each.address for each in members]
         yield _same("etcd_members", "etcd", addresses, found)
@@ -109,8 +113,7 @@ def _same(name: str, what: str, expected: set[str], found: list[str]) -> Check:
         None,
         f"{what} {' and '.join(said)}." if said else None,
         ", ".join(sorted(found)),
-        "`omnia-guest configure` joins missing nodes and removes stuck learners. List any other node in the "
-        "site, or remove it from the cluster.",
+        fix="`omnia-guest configure` joins new nodes and removes stuck learners.",
         expected=sorted(expected),
         found=sorted(found),
     )
@@ -119,9 +122,7 @@ def _same(name: str, what: str, expected: set[str], found: list[str]) -> Check:
 def _registered(node: NodeView, api: ApiView) -> Iterator[Check]:
     item = next((each for each in api.nodes if each["metadata"]["name"] == node.name), {})
     why = condition(item).get("message", "it is not registered")
-    yield _check(
-        "node_ready", node.hostname, None if is_ready(item) else f"It is not Ready: {why}", "Ready", _LOGS
-    )
+    yield _check("node_ready", node.hostname, None if is_ready(item) else f"It is not Ready: {why}", "Ready")
 
     ready = [
         pod["metadata"]["labels"].get("component")
@@ -130,8 +131,8 @@ def _registered(node: NodeView, api: ApiView) -> Iterator[Check]:
     ]
     down = [name for name in COMPONENTS if ready.count(name) != 1]
     problem = f"It does not run one ready pod of {', '.join(down)}." if down else None
-    yield _check("static_pods", node.hostname, problem, ", ".join(COMPONENTS), _LOGS)
+    yield _check("static_pods", node.hostname, problem, ", ".join(COMPONENTS))
 
     problem = None if node.name in api.probes else "Its probe pod is not running."
-    fix = f"See `kubectl -n {probe.NAMESPACE} describe pods`. `configure` puts back a deleted probe."
-    yield _check("probe_pod", node.hostname, problem, "scheduled and running", fix)
+    fix = f"See `kubectl -n {probe.NAMESPACE} describe pods`."
+    yield _check("probe_pod", node.hostname, problem, "scheduled and running", fix=fix)

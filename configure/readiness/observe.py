@@ -1,5 +1,6 @@
 """One look at the cluster, from each of its nodes."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -80,22 +81,24 @@ async def observe_workers(api: Api) -> list[dict[str, object]]:
 
 
 async def _node(guest: Guest, vip: str) -> NodeView:
-    holds_vip = await guest.holds(vip)
     through_vip = Api(guest.remote, vip, guest.pace)
-    own, shared, etcd = await at_once([guest.api.readyz(), through_vip.readyz(), guest.etcd.health()])
-    seen = NodeView(
-        guest.hostname, guest.name, holds_vip, own, shared, etcd, await guest.remote.call(stopped)
+    asked = at_once([guest.api.readyz(), through_vip.readyz(), guest.etcd.health()])
+    holds_vip, (own, shared, etcd), down, member = await asyncio.gather(
+        guest.holds(vip), asked, guest.remote.call(stopped), _member(guest)
     )
+    return NodeView(guest.hostname, guest.name, holds_vip, own, shared, etcd, down, *member)
+
+
+async def _member(guest: Guest) -> tuple[EtcdStatus | None, list[EtcdMember] | None]:
+    status = None
     with suppress(Unanswered):
-        seen.etcd_status = await guest.etcd.status()
-        seen.etcd_members = await guest.etcd.members()
-    return seen
+        status = await guest.etcd.status()
+        return status, await guest.etcd.members()
+    return status, None
 
 
 async def _api(api: Api) -> ApiView:
-    probes = [pod for pod in await api.items(probe.PODS) if "deletionTimestamp" not in pod["metadata"]]
-    return ApiView(
-        await api.items(kube.CONTROL_PLANE_NODES),
-        await api.items("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"),
-        {pod["spec"]["nodeName"]: pod for pod in probes if is_ready(pod)},
-    )
+    static = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"
+    nodes, pods, probes = await asyncio.gather(*map(api.items, (kube.CONTROL_PLANE_NODES, static, probe.PODS)))
+    ready = [pod for pod in probes if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]]
+    return ApiView(nodes, pods, {pod["spec"]["nodeName"]: pod for pod in ready})

@@ -1,16 +1,19 @@
 """Wait for readiness, and require it to hold."""
 
+import asyncio
 from math import inf
 
 from ...core import events, wait
 from ...core.findings import Finding, Stage
-from ..guests.crashloop import CrashWatch, control_plane_pods, last_words
+from ..guests.crashloop import CrashWatch, FaultWatch, control_plane_pods, last_words
 from ..guests.guest import Guest, at_once
 from ..guests.kube import Unanswered, kubelet_version
 from ..guests.report import Check, judged
 from ..guests.run import Run
-from . import judge
+from . import causes, diagnosis, judge
+from .facts import Facts
 from .observe import View, observe, observe_traffic, observe_workers
+from .survey import survey
 
 
 async def settle(run: Run, guests: list[Guest], patience: float) -> View:
@@ -20,17 +23,27 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     deadline = wait.Deadline(patience)
     steady: wait.Deadline | None = None
     told: set[str] = set()
+    facts: Facts | None = None
+    faults, doomed = FaultWatch(guests[0]), False
 
     async def look() -> tuple[View, list[Check], list[Finding]] | None:
-        nonlocal steady
+        nonlocal steady, facts, doomed
         held = run.options.settle == 0 or (steady is not None and steady.passed)
-        view = await observe(guests, run.vip)
-        checks = judge.judge_control_plane(view, expected)
-        crashes = [each for found in await at_once(watch.look() for watch in watches) for each in found]
-        last = deadline.passed or bool(crashes)
+        view, looping = await asyncio.gather(
+            observe(guests, run.vip), at_once(each.look() for each in watches)
+        )
+        checks, crashes = (
+            judge.judge_control_plane(view, expected),
+            [each for found in looping for each in found],
+        )
+        last = deadline.passed or bool(crashes) or doomed
         if last or all(check.passed for check in checks):  # the costly part
-            await observe_traffic(view, guests)
-            checks += judge.judge_traffic(view)
+            if facts and steady:  # what it reads does not flicker
+                await observe_traffic(view, guests)
+            else:
+                facts, _ = await asyncio.gather(survey(run), observe_traffic(view, guests))
+            checks += [*judge.judge_traffic(view), *judge.judge_ports(facts)]
+            checks += diagnosis.checks(facts, causes.matches(facts))
         failing = {check.name for check in checks if not check.passed}
         if last if failing or crashes else held:
             return view, checks, crashes
@@ -38,6 +51,7 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
         if failing - told:
             told.update(failing)
             events.note(f"waiting for: {', '.join(sorted(failing))}")
+        doomed = bool(failing and await faults.look([check.finding for check in checks if check.finding]))
         return None
 
     def pause() -> float:
@@ -54,6 +68,7 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     if not failing and not crashes and run.options.settle:
         checks.append(Check("settled", None, f"ready at every look for {run.options.settle:g} s"))
     _record(run, view, checks)
+    run.report.warnings += causes.warnings(facts) if facts else ()
     if view.pilot:
         try:
             run.report.workers = await observe_workers(view.pilot.api)

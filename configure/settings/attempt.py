@@ -107,11 +107,11 @@ async def _undo(run: Run, guest: Guest, edit: Edit, serving: bool) -> str:
 
 
 def _explained(finding: Finding, outcome: str) -> Finding:
+    finding = replace(finding, stage=Stage.CONFIGURATION, message=f"{finding.message}\n{outcome}")
+    if finding.cause not in (None, "unknown"):
+        return finding
     fix = "Correct the setting in site.yml, or the cause that this names, and run again."
-    owner = Owner.CLUSTER_ADMINISTRATOR
-    return replace(
-        finding, stage=Stage.CONFIGURATION, message=f"{finding.message}\n{outcome}", fix=fix, owner=owner
-    )
+    return replace(finding, fix=fix, owner=Owner.CLUSTER_ADMINISTRATOR, cause="failed-change")
 
 
 async def log_in(

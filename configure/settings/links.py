@@ -237,8 +237,7 @@ async def _frames_pass(target: Target) -> None:
     _, admin, _ = await observe(guest)
     for peer in (each for each in target.run.guests if each is not guest):
         size = min(admin.mtu, peer.nic.mtu)
-        small, large = [await guest.remote.call(network.echoes, peer.address, n, probe) for n in (84, size)]
-        if small and not large:
+        if 0 < await guest.remote.call(network.largest_echo, peer.address, [84, size], probe) < size:
             message = f"{peer.hostname} answers its small packets, and not those of {size} bytes."
             message += " A node that took this MTU before keeps it."
             raise Failure(refusal(message, "", "network.mtu", guest.hostname))

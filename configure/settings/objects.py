@@ -9,6 +9,7 @@ from ...core.documents import dump_yaml
 from ...core.findings import Failure
 from ..addons.system_pods import read
 from ..cluster import dns, hardening, kubeadm
+from ..cluster.ours import KUBE_PROXY as WORKLOAD
 from ..cluster.render import kubeadm as config
 from ..cluster.render.hardening import VOLUMES
 from ..guests.guest import Guest, at_once
@@ -19,7 +20,6 @@ from ..onguest.settings import ask_component, coredns_servers
 from .part import Edit, Part, Reading, Target, Values
 
 _SYSTEM = "/api/v1/namespaces/kube-system"
-_KUBE_PROXY = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
 _SECTIONS = {"api_server": "apiServer", "controller_manager": "controllerManager", "scheduler": "scheduler"}
 
 
@@ -85,7 +85,7 @@ async def _kube_proxy(target: Target) -> Reading:
             await restart(first)
             message = f"{failure}\nThe earlier mode was put back, and no further node was given the new one."
             raise Failure(refusal(message, "See that pod's log.", key, first.hostname)) from None
-        await _patch(pilot, _KUBE_PROXY, _rolled_for(mode))  # for the workers, at the DaemonSet's own pace
+        await _patch(pilot, WORKLOAD, _rolled_for(mode))  # for the workers, at the DaemonSet's own pace
         for guest in others:
             await switch(guest)
 
@@ -136,7 +136,7 @@ def _rolled_out(item: Object) -> bool:
 
 
 async def _dns_renewed(run: Run, pilot: Guest) -> bool:
-    pods = await pilot.api.items(f"{_SYSTEM}/pods?labelSelector=k8s-app%3Dkube-dns")
+    pods = await pilot.api.items(dns.PODS)
     leaving = any("deletionTimestamp" in pod["metadata"] for pod in pods)
     return not leaving and _rolled_out(await pilot.api.get(dns.DEPLOYMENT))
 

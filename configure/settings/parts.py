@@ -11,7 +11,7 @@ from ...inventory.site.kinds import stated
 from ..guests.guest import Guest, at_once
 from ..guests.report import refusal
 from ..guests.run import Run
-from . import components, hardening, host, links, logins, objects, runtime
+from . import components, hardening, host, links, logins, objects, runtime, snapshots
 from .part import RECORD, Part, Reading, Record, Target, Values
 
 # Those of the operating system, which a node can take before it has joined.
@@ -21,7 +21,7 @@ OF_HOST = (
 )
 OF_MEMBER = (
     *(*components.ARGUMENTS, hardening.FILE_MODES, hardening.KUBELET_CONFIG),
-    *(components.API_NAMES, objects.LABELS),
+    *(components.API_NAMES, objects.LABELS, snapshots.SCHEDULE),
 )
 OF_CLUSTER = (objects.FOR_JOINERS, objects.KUBE_PROXY, objects.COREDNS)
 

@@ -78,7 +78,8 @@ _SILENCE = (
     "Have the VM's owner check that it runs and is on the admin network, and look at its console. "
     "These profile mistakes also look like silence: BIOS firmware instead of UEFI, a NIC model other than "
     "virtio, a CPU model below x86-64-v2, and no seed attached. `omnia-guest check-vm` finds them in the "
-    "VM's definition."
+    "VM's definition. If a member is gone for good, take it out of the site and run "
+    "`omnia-guest configure --remove NODE`."
 )
 _ADMINISTRATOR = Owner.CLUSTER_ADMINISTRATOR
 # By reason: the message, the fix, and the owner when it is not the virtualization owner.

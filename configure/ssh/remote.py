@@ -36,10 +36,11 @@ class Pace:
     crashes: int = 2  # restarts after which that is a loop
     clock_skew: float = 2
     vip_check: int = 1
+    doubt: float = 15  # a wait that has lasted this long is a reason to look for a cause, and to look again
 
 
 _MODULES = ["__init__", "system", "network", "hardware", "host", "kube", "pods", "journal", "maintain"]
-_MODULES += ["settings", "hardening", "undo", "serve"]
+_MODULES += ["settings", "hardening", "undo", "condition", "capture", "serve"]
 # Reads the modules, each after those it imports, from the first line of standard input.
 _LOADER = """\
 import json, sys, types
@@ -93,10 +94,11 @@ class Remote:
                 )
                 with suppress(BrokenPipeError):  # sudo may have refused already
                     self._send([self._pace.lease, _sources()])
-                # A login script may print before us.
+                said = ""  # a login script may print before us
                 while (line := await self._process.stdout.readline()) != _SERVING:
+                    said = line or said
                     if not line:
-                        raise Failure(self._not_started(await self._process.stderr.read(2000)))
+                        raise Failure(self._not_started(await self._process.stderr.read(2000) or said))
         except (TimeoutError, OSError, asyncssh.Error):
             raise Failure(self._cut_off()) from None
         self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._beat())]
@@ -197,7 +199,7 @@ class Remote:
             return Finding(Stage.PROFILE, message, fix, node=self.node, field="build_id")
         return Finding(
             Stage.REACHABILITY,
-            f"The SSH user cannot become root without a password: {said.strip() or 'no output'}",
+            f"The SSH user could not become root. The guest said: {said.strip()[-500:] or 'nothing'}",
             "Log in as the user that the seed made, or give this user sudo with NOPASSWD.",
             node=self.node,
             field="sudo",

@@ -12,6 +12,7 @@ from ..values import Address, Cidr, Hostname, Line, SitePath, Words
 from .arguments import ExtraArgs
 from .kinds import applied, fixed
 
+_UNITS = {"m": 60, "h": 3600, "d": 86400}
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _KUBERNETES_OWN = re.compile(
     r"(beta\.)?kubernetes\.io/(hostname|arch|os)|node-role\.kubernetes\.io/control-plane"
@@ -61,6 +62,27 @@ class Oidc(Model):
     ca: SitePath | None = None
 
 
+def _seconds(period: str) -> int:
+    return int(period[:-1]) * _UNITS[period[-1]]
+
+
+def _period(value: str | bool) -> str:
+    if not (
+        re.fullmatch(r"[0-9]{1,5}[mhd]", text := str(value)) and 60 <= _seconds(text) <= 30 * _UNITS["d"]
+    ):
+        raise ValueError("write minutes, hours or days, such as 30m, 6h or 1d, from 1m to 30d")
+    return text
+
+
+class Snapshots(Model):
+    every: Annotated[values.Scalar, AfterValidator(_period)]
+    keep: Annotated[int, Field(ge=1, le=1000)] = 7
+
+    @property
+    def seconds(self) -> int:
+        return _seconds(str(self.every))
+
+
 class Cluster(Model):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"), fixed("the cluster's name")] = (
         "service_cluster"
@@ -105,3 +127,7 @@ class Cluster(Model):
     labels_by_node: Annotated[dict[Hostname, Labels], applied("further labels, by hostname")] = Field(
         default_factory=dict
     )
+    snapshots: Annotated[
+        Snapshots | None,
+        applied("`{every: 6h, keep: 7}`: each node [saves etcd](maintenance.md#on-a-schedule) that often"),
+    ] = None

@@ -42,7 +42,8 @@ def blamed(reply: Reply, code: int, owner: Owner, node: str, field: str | None =
     found = [
         each
         for each in reply.errors
-        if (each["stage"], each["node"]) == (stage, node) and field in (None, each["field"])
+        if (each["stage"], each["node"]) == (stage, node)
+        and field in (None, *(about["field"] for about in (each, *each.get("consequences", ()))))
     ]
     expect(found, f"{reply}\nIt must report {field or stage} for {node}.")
     for each in found:

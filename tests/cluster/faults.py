@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from collections import Counter
 from contextlib import contextmanager
 from unittest import mock
@@ -115,3 +116,17 @@ def overheard(path):
 
     with mock.patch.object(Remote, "_send", sending):
         yield
+
+
+@contextmanager
+def at(step, harm):
+    """Do `harm` as `step` begins its work. Yields a function that gives the seconds since."""
+    done = []
+
+    def act(*place):
+        if place == (step, 1):
+            harm()
+            done.append(time.monotonic())
+
+    with after_each_request(act):
+        yield lambda: time.monotonic() - done[0]

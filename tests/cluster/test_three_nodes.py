@@ -1,4 +1,4 @@
-"""One cluster of three, and all that can be shown on it. Each test leaves it healthy."""
+"""One cluster of three, and all that can be shown on it. Each test but the last leaves it healthy."""
 
 import json
 import os
@@ -18,6 +18,8 @@ from omnia_guest.configure.guests import kube
 from omnia_guest.core import wait
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.causes import of_clusters, of_hosts
+from tests.causes.stage import BRISK, holders, play
 from tests.cluster import faults, hardened
 from tests.cluster.nodes import Network, power_cut, snapshot
 from tests.cluster.site import VIP, Site, blamed, paced, states
@@ -74,10 +76,6 @@ def vip_answers(site):
             return True
     except OSError:
         return False
-
-
-def holders(nodes):
-    return [node for node in nodes if f" {VIP}/" in node.sh("ip address").stdout]
 
 
 def test_three_nodes_become_ready_by_the_changes_that_the_dry_run_listed(site):
@@ -317,6 +315,30 @@ def test_services_keep_their_rules_when_kube_proxy_restarts(site):
     assert rules() == before > 0
 
 
+@pytest.mark.parametrize("scene", [of_hosts.FLUSHED, of_clusters.NOSPACE], ids=lambda scene: scene.name)
+def test_a_cause_is_named_and_its_fix_works(site, scene):
+    play(site, scene)
+
+
+def test_a_renewal_that_was_killed_goes_on_with_the_nodes_that_are_left(site):
+    def served():
+        with site.network.inside():
+            return [ssl.get_server_certificate((node.address, 6443), timeout=30) for node in site.nodes]
+
+    def at_the_second_node(step, number):
+        renewing.update([step] if "renew its" in step else [])
+        return len(renewing) == 2
+
+    old, renewing = served(), set()
+    assert faults.killed(site, ("certs", "renew"), at_the_second_node)
+    (finished,) = (node for node, was, now in zip(site.nodes, old, served(), strict=True) if was != now)
+    programs = finished.processes()
+    changes = site.ok("certs", "renew")["changes"]
+    assert {each["node"] for each in changes} == {node.name for node in site.nodes if node is not finished}
+    assert not {*served()} & {*old} and finished.processes()["kube-apiserver"] == programs["kube-apiserver"]
+    assert len({each["node"] for each in site.ok("certs", "renew", "--dry-run")["changes"]}) == 3
+
+
 def test_the_vip_moves_when_its_holder_is_cut_off(site):
     (holder,) = holders(site.nodes)
     others = [node for node in site.nodes if node is not holder]
@@ -361,3 +383,19 @@ def test_the_cluster_survives_a_power_cut_of_all_nodes(site):
     site.ok("status", "--wait", 300, "--settle", 3)
     assert site.nodes[2].kubectl("get secret lasting -o jsonpath={.data.a}") == "Yg=="
     hardened.passes(site)  # also the node that was replaced
+
+
+def test_a_lost_quorum_is_named_and_the_survivor_brings_back_what_was_written(site):
+    first, survivor, third = site.nodes
+    survivor.kubectl("create secret generic last --from-literal=a=b")
+    for node in (first, third):
+        node.power_off()
+
+    def causes():
+        return {each.get("cause") for each in site.fails(5, "status", *NOW, tuning=BRISK).errors}
+
+    assert wait.until(lambda: "quorum-lost" in causes(), timeout=300)
+    file = site.ok("etcd", "snapshot", tuning=BRISK)["snapshot"]["file"]
+    restored = site.ok("etcd", "restore", file, "--lost", "kcp1", "--lost", "kcp3", tuning=BRISK)
+    assert restored["to_replace"] == ["kcp1", "kcp3"]
+    assert survivor.kubectl("get secret last -o jsonpath={.data.a}") == "Yg=="

@@ -1,5 +1,6 @@
 """The VIP."""
 
+import re
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
@@ -7,6 +8,8 @@ from ...guests.kube import API_PORT
 from ...ssh.remote import File, Pace
 
 _CHECK = "/etc/keepalived/apiserver-ready"
+CONFIG = "/etc/keepalived/keepalived.conf"
+PATHS = [_CHECK, CONFIG]
 YIELD = "/run/omnia-guest/yield-vip"  # while it is fresh, a healthy peer takes the VIP
 ACTIVATE = (
     # Debian's SysV helper would reload systemd twice, which takes seconds in a small VM.
@@ -57,4 +60,8 @@ vrrp_instance control_plane {{
 exec curl --silent --fail --noproxy '*' --output /dev/null --max-time {pace.vip_check * 2} \\
     --cacert /etc/kubernetes/pki/ca.crt https://{address}:{API_PORT}/readyz
 """
-    return [File(_CHECK, check, 0o755), File("/etc/keepalived/keepalived.conf", config)]
+    return [File(_CHECK, check, 0o755), File(CONFIG, config)]
+
+
+def peers_in(config: str) -> set[str]:
+    return set(re.findall(r"(?m)^ {8}(\d+(?:\.\d+){3})$", config))

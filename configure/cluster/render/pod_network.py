@@ -8,6 +8,8 @@ from ...ssh.remote import File
 _SCRIPT = "/usr/local/sbin/omnia-guest-routes"
 _UNIT = "omnia-guest-routes.service"
 BRIDGE = "cni0"
+CONFLIST = "/etc/cni/net.d/10-omnia-guest.conflist"
+ROUTE_PATHS = [_SCRIPT, f"/etc/systemd/system/{_UNIT}"]
 # The plugin makes the bridge again, and the kubelet the pods. $1 is the new subnet, once perhaps a peer's.
 MOVE_PODS = f"""\
 ip route flush exact "$1"
@@ -32,7 +34,7 @@ def bridge(subnet: str, mtu: int) -> list[File]:
         }
     ]
     network = {"cniVersion": "1.0.0", "name": "omnia-guest", "plugins": plugins}
-    return [File("/etc/cni/net.d/10-omnia-guest.conflist", json.dumps(network, indent=2) + "\n", 0o600)]
+    return [File(CONFLIST, json.dumps(network, indent=2) + "\n", 0o600)]
 
 
 def routes(
@@ -80,4 +82,4 @@ RestartSec=5
 [Install]
 WantedBy=multi-user.target
 """
-    return [File(_SCRIPT, script, 0o755), File(f"/etc/systemd/system/{_UNIT}", unit)]
+    return [File(_SCRIPT, script, 0o755), File(ROUTE_PATHS[1], unit)]

@@ -10,6 +10,7 @@ PORT = 8080
 SERVICE = f"{NAME}.{NAMESPACE}.svc.cluster.local"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3D{NAME}"
 DAEMON_SET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{NAME}"
+SERVICE_PATH = f"/api/v1/namespaces/{NAMESPACE}/services/{NAME}"
 BUSYBOX = "/bin/busybox"
 
 
@@ -50,7 +51,7 @@ def objects(image: str) -> dict[str, Object]:
             "kind": "Namespace",
             "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
         },
-        f"/api/v1/namespaces/{NAMESPACE}/services/{NAME}": {
+        SERVICE_PATH: {
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": metadata,
