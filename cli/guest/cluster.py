@@ -31,8 +31,11 @@ def on_guests(
     from ...configure import workflow
     from ...configure.guests.run import Options, Run
 
-    opened = site.open(changes_guests=changes_guests)
-    run = Run(opened.site, opened.admitted, options or Options())
+    options = options or Options()
+    # A cluster that has lost a member must be looked after until the next one comes.
+    forming = name in ("validate", "configure") and not options.remove
+    opened = site.open(changes_guests=changes_guests, any_count=not forming)
+    run = Run(opened.site, opened.admitted, options)
     findings = [*map(opened.placed, workflow.execute(run, name, work)), *opened.warnings]
     about = {
         "cluster": {"name": run.site.cluster.name, "vip": run.vip},

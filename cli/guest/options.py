@@ -41,14 +41,14 @@ class SiteOptions(SiteFlags):
         bool, typer.Option("--allow-development", help="Accept a release of development grade.")
     ] = False
 
-    def open(self, *, changes_guests: bool = True) -> Opened:
+    def open(self, *, changes_guests: bool = True, any_count: bool = False) -> Opened:
         """Read the site and verify its releases. Only work that changes guests is refused for the grade."""
         from ...inventory.load import complete
         from ...inventory.rules import Needs
         from ...profiles import catalog
 
         group = self._group()
-        counts = catalog.group().node_counts if group == catalog.FIRST_GROUP else None
+        counts = catalog.group().node_counts if group == catalog.FIRST_GROUP and not any_count else None
         loaded = complete(self.read(), Needs(counts, cni=True))
         admitted = self._admit(loaded.site, group, self.allow_development or not changes_guests)
         return Opened(

@@ -14,14 +14,10 @@ from .live_facts import live_facts
 
 def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
     count, counts = len(nodes), run.admitted.group.node_counts
-    if count not in counts:
+    if count not in counts and not (run.options.remove and count < max(counts)):
         message = f"The site lists {count} control-plane nodes."
         fix = f"List {' or '.join(map(str, counts))}: etcd needs a majority."
-        finding = Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
-        if run.options.remove and count < max(counts):  # its successor may come later
-            run.report.warnings.append(finding.as_warning())
-        else:
-            yield finding
+        yield Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
     names = [name for node in nodes for name in (node.hostname, str(node.address))]
     for name in run.options.replace:
         if name.lower() not in names:

@@ -154,7 +154,9 @@ def complaints(units: Mapping[str, bool], seconds: float) -> dict[str, list[str]
         kinds: dict[str, str] = {}
         for line in filter(_TROUBLE.search, lines.splitlines()):
             kinds.pop(kind := re.sub(r"[\da-f]{8,}|\d+", "", line), None)
-            kinds[kind] = re.sub(r'^[EF]\d{4} .*?\] |\\+(?=")', "", line)[:700]  # less klog's head and escapes
+            kinds[kind] = re.sub(r'^[EF]\d{4} .*?\] |\\+(?=")', "", line)[
+                :700
+            ]  # less klog's head and escapes
         found[name] = list(kinds.values())[-20:]
     return found
 

@@ -99,6 +99,8 @@ async def _member(guest: Guest) -> tuple[EtcdStatus | None, list[EtcdMember] | N
 
 async def _api(api: Api) -> ApiView:
     static = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"
-    nodes, pods, probes = await asyncio.gather(*map(api.items, (kube.CONTROL_PLANE_NODES, static, probe.PODS)))
+    nodes, pods, probes = await asyncio.gather(
+        *map(api.items, (kube.CONTROL_PLANE_NODES, static, probe.PODS))
+    )
     ready = [pod for pod in probes if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]]
     return ApiView(nodes, pods, {pod["spec"]["nodeName"]: pod for pod in ready})

@@ -124,7 +124,10 @@ async def _depth(guest: Guest, found: Machine, seconds: float) -> Depth:
         call(machine.listeners, seconds),
     )
     # Of one that runs, the last lines are routine.
-    ends = {pod["name"]: pod | {"lines": [line[:700] for line in pod["lines"] if not pod["running"]]} for pod in started}
+    ends = {
+        pod["name"]: pod | {"lines": [line[:700] for line in pod["lines"] if not pod["running"]]}
+        for pod in started
+    }
     read = {"complaints": complaints, "pods": ends, "filters": filters, "listeners": listeners}
     return Depth.model_validate(read)
 

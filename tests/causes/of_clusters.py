@@ -51,7 +51,8 @@ DROP_DNS = "kubectl -n kube-system delete pods -l k8s-app=kube-dns --now"
 
 
 def create(*items):
-    return f"kubectl create -f - <<'END'\n{json.dumps({'apiVersion': 'v1', 'kind': 'List', 'items': items})}\nEND\n"
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+    return f"kubectl create -f - <<'END'\n{listed}\nEND\n"
 
 
 def once_refused(script):
@@ -62,7 +63,9 @@ def once_refused(script):
         pod = json.loads(victim.kubectl("-n omnia-guest get daemonset probe -o jsonpath={.spec.template}"))
         pod |= {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial", "labels": {"app": "trial"}}}
         trial = "kubectl -n omnia-guest create --dry-run=server -f -"
-        assert wait.until(lambda: victim.sh(trial, input=json.dumps(pod), check=False).returncode, timeout=200)
+        assert wait.until(
+            lambda: victim.sh(trial, input=json.dumps(pod), check=False).returncode, timeout=200
+        )
         drop_probe(site, victim)
 
     return harm
@@ -151,7 +154,8 @@ SCENES = [
     ),
     Scene(
         "corefile",
-        f"kubectl -n kube-system get cm coredns -o yaml | sed 's/ loadbalance/ balance/' | kubectl replace -f -\n{DROP_DNS}",
+        "kubectl -n kube-system get configmap coredns -o yaml | sed 's/ loadbalance/ balance/' | "
+        f"kubectl replace -f -; {DROP_DNS}",
         "coredns says: .*Unknown directive 'balance'",
         whole=True,
     ),
@@ -203,7 +207,12 @@ SCENES = [
         victim=0,
     ),
     NOSPACE,
-    Scene("etcd-split", restore_one_node, r"It is in the cluster \w+ of [\d.]+, and its peers", shows="etcd_leader"),
+    Scene(
+        "etcd-split",
+        restore_one_node,
+        r"It is in the cluster \w+ of [\d.]+, and its peers",
+        shows="etcd_leader",
+    ),
     Scene("etcd-data-damaged", TORN_LOG, "etcd says: .*crc mismatch", shows="etcd_health"),
     Scene("etcd-data-lost", WIPE, "tocommit", shows="etcd_health", victim=0),
     Scene("etcd-member-removed", remove_member, "etcd's members are", shows="etcd_health"),

@@ -180,7 +180,7 @@ SCENES = [
     ),
     Scene(
         "other-pod-network",
-        """echo '{"cniVersion": "1.0.0", "name": "multus", "type": "multus"}' >/etc/cni/net.d/00-multus.conf""",
+        """echo '{"cniVersion": "1.0.0", "name": "m", "type": "multus"}' >/etc/cni/net.d/00-multus.conf""",
         "00-multus.conf",
     ),
     FLUSHED,

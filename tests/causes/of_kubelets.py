@@ -13,10 +13,12 @@ from tests.causes.stage import Scene
 CONFIG = "/etc/containerd/config.toml"
 MANIFESTS = "/etc/kubernetes/manifests"
 PEM = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+WRONG_DRIVER = f"sed -i '/SystemdCgroup/s/false/true/' {CONFIG}; systemctl restart containerd"
 NEW_SANDBOX = f"""cd {MANIFESTS}; mv kube-scheduler.yaml ..
 while pgrep -x kube-scheduler; do sleep 0.3; done; sleep 3; mv ../kube-scheduler.yaml ."""
 # The scheduler's next start meets it.
-SQUATTER = """systemctl stop kubelet; pkill -x kube-scheduler; while pgrep -x kube-scheduler; do sleep 0.2; done
+SQUATTER = """systemctl stop kubelet; pkill -x kube-scheduler
+while pgrep -x kube-scheduler; do sleep 0.2; done
 systemd-run --unit squatter python3 -m http.server --bind 127.0.0.1 -d /var/empty 10259
 until ss -ltn | grep :10259; do sleep 0.2; done; systemctl start kubelet"""
 POWER_CUT = f"""cd /etc/kubernetes
@@ -101,7 +103,7 @@ SCENES = [
     ),
     Scene(
         "cgroup-driver",
-        f"sed -i 's/SystemdCgroup = false/SystemdCgroup = true/' {CONFIG}; systemctl restart containerd\n{NEW_SANDBOX}",
+        f"{WRONG_DRIVER}\n{NEW_SANDBOX}",
         "containerd has systemd, and the kubelet cgroupfs.*kubelet says: .*cgroupsPath",
         by_hand=set_driver,
         shows="static_pods",

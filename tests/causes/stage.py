@@ -24,7 +24,8 @@ NOW = ("--settle", 0)
 BRISK = paced(request=8, probe=3)
 ADMINISTRATOR, VM_OWNER = "cluster-administrator", "virtualization-owner"
 _COMMAND = re.compile(
-    r"`((?:omnia-guest|kubectl|kubeadm|systemctl (?!status)|pkill|mount|mv|rm|sed|nft|ip|echo|chage|usermod)[^`]*)`"
+    r"`((?:omnia-guest|kubectl|kubeadm|systemctl (?!status)"
+    r"|pkill|mount|mv|rm|sed|nft|ip|echo|chage|usermod)[^`]*)`"
 )
 
 

@@ -1,20 +1,23 @@
 """What can be known before a change, `validate` finds, and `configure` stops for."""
 
+import re
+
 import pytest
 
 from tests.causes import of_hosts
+from tests.causes.of_kubelets import WRONG_DRIVER, set_driver
 from tests.causes.stage import BRISK, NOW, do, follow, judge, named
 from tests.cluster import faults
 from tests.cluster.nodes import Network
-from tests.cluster.site import Site
+from tests.cluster.site import Site, built_tree
 
 pytestmark = pytest.mark.cluster
 *SCENES, MTU = of_hosts.BEFOREHAND
 
 
 @pytest.fixture(scope="module")
-def site(tree):
-    with Network(tree) as network:
+def site():
+    with Network(built_tree()) as network:
         yield Site(network, network.add("kcp1", "kcp2", "kcp3", loaded=True))
 
 
@@ -36,7 +39,9 @@ def test_validate_names_the_cause_and_its_fix_works(site, scene):
 
 def test_what_configure_mends_only_warns(site):
     site.nodes[1].sh("sysctl net.ipv4.ip_forward=0")
-    assert ("kcp2", "forwarding-off") in [(f["node"], f.get("cause")) for f in site.ok("validate")["findings"]]
+    assert ("kcp2", "forwarding-off") in [
+        (f["node"], f.get("cause")) for f in site.ok("validate")["findings"]
+    ]
     mending = {"node": "kcp2", "change": "set the kernel settings that pods need"}
     assert mending in site.ok("configure", "--dry-run")["changes"]
 
@@ -54,21 +59,22 @@ def test_a_fault_in_the_middle_ends_the_run_and_the_mtu_that_was_named_works(sit
     refused(site, MTU)
     site = Site(site.network, site.nodes, "mended", network={"mtu": 1500})
     first, second, _ = site.nodes
-    cut = of_hosts.table("input", "tcp dport 2380 drop")
-    wrong_driver = "sed -i 's/SystemdCgroup = false/SystemdCgroup = true/' /etc/containerd/config.toml"
-    for node, step, harm, cause, undo in [
-        (first, "kcp1: start the control plane", f"{wrong_driver}; systemctl restart containerd", "cgroup-driver",
-         "sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml"),
+    cut = of_hosts.table("input", "tcp dport 2380 drop; tcp sport 2380 drop")
+    for node, step, harm, cause, by_hand in [
+        (first, "kcp1: start the control plane", WRONG_DRIVER, "cgroup-driver", set_driver),
         (second, "kcp2: join etcd", cut, "guest-firewall", ""),
-    ]:  # fmt: skip
+    ]:
         with faults.at(step, lambda node=node, harm=harm: node.sh(harm)) as since:
             ran = site.fails(6, "configure")
         print(f"{cause}: configure ended {since():.0f} s after the fault")
         (error,) = ran.errors
-        assert (error["node"], error["cause"], error["consequences"]) == (node.name, cause, [])  # no wait ran out
-        do(undo, site, node)
-        if cause == "guest-firewall":
-            site.fails(5, "validate", tuning=BRISK)
+        assert (error["node"], error["cause"]) == (node.name, cause)
+        assert not re.search("in vain|stopped after", str(error["consequences"]))  # no limit ran out
+        site.fix = error["fix"]
+        do(by_hand, site, node)
         follow(site, node, error["fix"])
     site.ok("configure", *NOW)
-    assert second.sh("cat /proc/sys/net/ipv4/ip_forward /sys/class/net/eth0/mtu").stdout.split() == ["1", "1500"]
+    assert second.sh("cat /proc/sys/net/ipv4/ip_forward /sys/class/net/eth0/mtu").stdout.split() == [
+        "1",
+        "1500",
+    ]

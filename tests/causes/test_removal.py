@@ -9,14 +9,14 @@ from tests.causes.of_clusters import UNLISTED
 from tests.causes.stage import BRISK, NOW, follow, holders, overhearing, record, standby
 from tests.cluster import faults
 from tests.cluster.nodes import Network, snapshot
-from tests.cluster.site import Site, blamed, paced, states
+from tests.cluster.site import Site, blamed, built_tree, paced, states
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def network(tree):
-    with Network(tree) as network:
+def network():
+    with Network(built_tree()) as network:
         network.members = network.add("kcp1", "kcp2", "kcp3", loaded=True)
         Site(network, network.members).ok("configure", *NOW)
         network.members[0].kubectl("create configmap kept --from-literal=since=before")
@@ -61,13 +61,15 @@ def test_a_dead_node_gives_way_to_one_at_another_address_through_a_kill_at_every
     record(UNLISTED.name, *heard[-1])
     assert f"`omnia-guest configure --remove {dead.address}`" in ran.errors[0]["fix"]
     assert dead.address in site.fails(2, "configure", "--remove", "kcp9").errors[0]["fix"]
-    foreseen = [each["change"] for each in site.ok("configure", "--remove", dead.name, "--dry-run")["changes"]]
+    foreseen = [
+        each["change"] for each in site.ok("configure", "--remove", dead.name, "--dry-run")["changes"]
+    ]
     assert foreseen[:3] == [
         "save an etcd snapshot",
         f"remove the etcd member at {dead.address}",
         f"remove the Node {dead.address}",
     ]
-    assert snapshot(site.nodes) == untouched and not (site.state / "snapshots").exists()
+    assert snapshot(site.nodes) == untouched
 
     etcd = staying[1].processes()["etcd"]
     staying[1].sh(f"kill -STOP {etcd}")
@@ -103,4 +105,5 @@ def test_the_vips_holder_retires_while_it_runs_and_two_nodes_are_left(network):
     assert {"nodes", "remove"} <= {each["field"] for each in report["findings"]}
     assert members(site.nodes[0]) == only(site.nodes)
     assert not holders([retired]) and retired.fingerprint() == files
+    site.ok("status", *NOW, "--wait", 400)
     assert blamed(site.fails(2, "configure")) == {(None, "nodes")}

@@ -15,7 +15,13 @@ from omnia_guest.core.findings import Finding, Owner, Stage
 from tests.causes import of_clusters, of_hosts, of_kubelets
 from tests.causes.stage import RECORDED, judge
 
-SCENES = [*of_hosts.SCENES, *of_hosts.BEFOREHAND, *of_kubelets.SCENES, *of_clusters.SCENES, of_clusters.UNLISTED]
+SCENES = [
+    *of_hosts.SCENES,
+    *of_hosts.BEFOREHAND,
+    *of_kubelets.SCENES,
+    *of_clusters.SCENES,
+    of_clusters.UNLISTED,
+]
 BY_NAME = {scene.name: scene for scene in SCENES}
 
 
@@ -26,7 +32,11 @@ def recorded(name):
 def errors(record):
     facts = Facts.model_validate(record["facts"] | {"nodes": record["nodes"]})
     failed = [
-        Finding(**each | {"stage": Stage(each["stage"]), "owner": Owner(each["owner"])}, message=seen.message, fix="")
+        Finding(
+            **each | {"stage": Stage(each["stage"]), "owner": Owner(each["owner"])},
+            message=seen.message,
+            fix="",
+        )
         for each, seen in zip(record["failures"], facts.symptoms, strict=True)
     ]
     accounts, unshown = causes.explain(facts, failed)
@@ -56,7 +66,9 @@ def test_the_guide_lists_the_table():
     assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page)) >= causes.CAUSES.keys()
 
 
-@pytest.mark.parametrize("name", ["guest-firewall-forward", "guest-firewall-vrrp", "guest-firewall-beforehand"])
+@pytest.mark.parametrize(
+    "name", ["guest-firewall-forward", "guest-firewall-vrrp", "guest-firewall-beforehand"]
+)
 def test_the_switch_is_not_blamed_for_what_a_guest_drops_unseen(name):
     """As with a filter that nft does not list."""
     record = recorded(name)
@@ -80,7 +92,9 @@ def test_a_tap_that_missed_packets_blames_nobody():
     assert {each["cause"] for each in errors(record)} == {"unknown"}
 
 
-@pytest.mark.parametrize(("asked", "owner"), [(9000, "virtualization-owner"), (None, "cluster-administrator")])
+@pytest.mark.parametrize(
+    ("asked", "owner"), [(9000, "virtualization-owner"), (None, "cluster-administrator")]
+)
 def test_the_switch_is_to_blame_for_an_mtu_only_if_the_site_asks_for_it(asked, owner):
     record = recorded("mtu-live")
     record["facts"]["mtu"] = asked

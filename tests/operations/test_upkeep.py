@@ -28,8 +28,8 @@ def site():
 def write(site, name, verb="create"):
     """Half a megabyte. False once etcd refuses."""
     data = base64.b64encode(os.urandom(384 << 10)).decode()
-    made = f"kubectl create configmap {name} --from-file a=/dev/stdin --dry-run=client -o json | kubectl {verb} -f -"
-    done = site.nodes[0].sh(made, input=data, check=False)
+    made = f"kubectl create configmap {name} --from-file a=/dev/stdin --dry-run=client -o json"
+    done = site.nodes[0].sh(f"{made} | kubectl {verb} -f -", input=data, check=False)
     assert not done.returncode or "database space exceeded" in done.stderr
     return not done.returncode
 
@@ -55,10 +55,13 @@ def test_status_warns_before_the_quota_is_full_and_defrag_frees_it_under_a_writi
 
 
 def test_a_quota_that_live_data_fills_has_a_way_out(site):
-    assert not all(write(site, f"bulk{number}") for number in range(60))
-    (error,) = site.fails(7, "status", *NOW).errors
-    assert error["cause"] == "etcd-nospace"
-    (error,) = site.fails(7, "etcd", "defrag").errors
+    names = (f"bulk{number}" for number in range(100))
+    for _ in range(10):  # until no free page is left to win
+        assert not all(write(site, name) for name in names)
+        assert [each["cause"] for each in site.fails(7, "status", *NOW).errors] == ["etcd-nospace"]
+        if errors := site.run("etcd", "defrag").errors:
+            break
+    (error,) = errors
     assert error["field"] == "etcd_quota" and "NOSPACE" in site.nodes[0].etcdctl("alarm list")
     site.nodes[0].sh("kubectl get configmaps -o name | grep bulk | xargs kubectl delete")
     follow(site, site.nodes[0], error["fix"])
@@ -89,10 +92,12 @@ def test_status_warns_before_a_disk_is_full(site):
 
 def test_snapshots_are_taken_pruned_missed_and_restored(site):
     first, second, third = site.nodes
-    site = Site(site.network, site.nodes, "timed", cluster=CLUSTER | {"snapshots": {"every": "1m", "keep": 2}})
+    site = Site(
+        site.network, site.nodes, "timed", cluster=CLUSTER | {"snapshots": {"every": "1m", "keep": 2}}
+    )
 
     def held(node):
-        return node.sh(f"ls -A {FOLDER}").stdout.split()
+        return node.sh(f"ls {FOLDER}").stdout.split()
 
     first.kubectl("create configmap early")
     report = site.ok("configure", *NOW)

@@ -33,7 +33,17 @@ def test_what_stops_the_owner_reaches_the_command(blank, tmp_path):
 @pytest.mark.slow
 def test_an_interrupted_start_leaves_no_lab(blank, tmp_path):
     # A background job, as in CI, hands down an ignored SIGINT.
-    argv = ["env", "--default-signal=INT", PROGRAM, "lab", "up", blank, "--key", tmp_path / "keys/release.pub", *ONE]
+    argv = [
+        "env",
+        "--default-signal=INT",
+        PROGRAM,
+        "lab",
+        "up",
+        blank,
+        "--key",
+        tmp_path / "keys/release.pub",
+        *ONE,
+    ]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as command:
         assert any("Scenario up" in line for line in command.stderr)
         owner = labs.Lab("lab").ledger().owner

@@ -74,7 +74,9 @@ def _fix(match: Match) -> str:
 def to_mend(facts: Facts) -> set[tuple[str, str | None]]:
     """Each cause that `configure` mends, with its node, unless it follows from one that it does not."""
     others = [match for match in matches(facts) if not match.mended]
-    found = ((cause.name, node) for cause in CAUSES.values() if cause.mended for node, _ in cause.rule(facts))
+    found = [
+        (c.name, node) for c in CAUSES.values() for node, seen in c.rule(facts) if c.mended or seen.mended
+    ]
     return {(name, node) for name, node in found if not any(each.explains(node, name) for each in others)}
 
 

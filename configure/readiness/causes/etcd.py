@@ -65,7 +65,9 @@ def _damaged(node: NodeFacts) -> str:
 def _lost(node: NodeFacts) -> str:
     if node.joined and not node.etcd_data:
         return "There is no /var/lib/etcd/member."
-    return quote("etcd", said(node, "etcd", "tocommit.*out of range|has already been bootstrapped|count is unequal"))
+    return quote(
+        "etcd", said(node, "etcd", "tocommit.*out of range|has already been bootstrapped|count is unequal")
+    )
 
 
 @of_node(
@@ -95,7 +97,9 @@ def data_lost(facts: Facts, node: NodeFacts) -> Seen | None:
 def split(facts: Facts, node: NodeFacts) -> Seen | None:
     voters, own = _voters(facts), node.member
     real = next((n.member for n in facts.nodes if n.member and n.member.voters == voters), None)
-    if not (own and real) or (own.cluster == real.cluster and (voters == own.voters or own.voters != [node.address])):
+    if not (own and real) or (
+        own.cluster == real.cluster and (voters == own.voters or own.voters != [node.address])
+    ):
         return None
     ours, theirs = (f"{int(each.cluster):x} of {', '.join(each.voters)}" for each in (own, real))
     return seen(f"It is in the cluster {ours}, and its peers in {theirs}.")

@@ -102,7 +102,11 @@ def manifest_copy(facts: Facts, node: NodeFacts) -> Seen | None:
 )
 def manifest_invalid(facts: Facts, node: NodeFacts) -> Seen | None:
     # Not its word on a watch event, which it also says of a file that is still being written.
-    found = said(node, "kubelet", rf"Could not process manifest.*{_MANIFESTS}/({'|'.join(COMPONENTS)})\.yaml: couldn't parse")
+    found = said(
+        node,
+        "kubelet",
+        rf"Could not process manifest.*{_MANIFESTS}/({'|'.join(COMPONENTS)})\.yaml: couldn't parse",
+    )
     return found and seen(quote("kubelet", found), path=f"{_MANIFESTS}/{found[1]}.yaml")
 
 
