@@ -4,6 +4,7 @@ from ..guests.guest import Guest
 from ..guests.run import Run
 from ..onguest.kube import KUBELET_CLIENT, KUBERNETES, PKI
 from . import dns
+from .hardening import KUBEADM_CONFIG
 from .kubeadm import SHARED
 from .render import hardening, keepalived, kubeadm, pod_network, probe
 
@@ -12,6 +13,7 @@ OMNIA_MARKER = f"{KUBERNETES}/.cluster_initialized"
 KUBELET_LOGIN = (f"{KUBERNETES}/kubelet.conf", str(KUBELET_CLIENT))
 KUBE_PROXY = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"
 SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")  # each must be 1
+_SYSTEM = "/api/v1/namespaces/kube-system"
 _CERTIFICATES = ("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client")
 _CERTIFICATES_OF_ETCD = ("etcd/server", "etcd/peer", "etcd/healthcheck-client")
 # By the phase of `kubeadm init` that writes them, in the order to run those.
@@ -28,14 +30,18 @@ BY_PHASE = {
     },
     "kubelet-start": ("/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"),
 }
-# By workload, then by name: the API's path.
+# By workload or by kubeadm's phase, then by name: the API's path.
 OBJECTS = {
     "coredns": {
         "Deployment coredns": dns.DEPLOYMENT,
         "ConfigMap coredns": dns.COREFILE,
-        "Service kube-dns": "/api/v1/namespaces/kube-system/services/kube-dns",
+        "Service kube-dns": f"{_SYSTEM}/services/kube-dns",
     },
     "kube-proxy": {"DaemonSet kube-proxy": KUBE_PROXY, "ConfigMap kube-proxy": kubeadm.PROXY_SETTINGS},
+    # Only a join reads these, also that of one of Omnia's workers.
+    "upload-config kubeadm": {"ConfigMap kubeadm-config": KUBEADM_CONFIG},
+    "upload-config kubelet": {"ConfigMap kubelet-config": f"{_SYSTEM}/configmaps/kubelet-config"},
+    "bootstrap-token": {"ConfigMap cluster-info": "/api/v1/namespaces/kube-public/configmaps/cluster-info"},
     "probe": {"DaemonSet probe": probe.DAEMON_SET, "Service probe": probe.SERVICE_PATH},
 }
 

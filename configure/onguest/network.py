@@ -15,6 +15,8 @@ _listeners: list[socket.socket] = []
 
 
 def addresses() -> list[dict[str, Any]]:
+    if (done := run(["ip", "-json", "address"], 60))["code"]:
+        raise OSError(f"ip address: {done['stderr'].strip()}")
     return [
         {
             "interface": link["ifname"],
@@ -23,7 +25,7 @@ def addresses() -> list[dict[str, Any]]:
             "address": entry["local"],
             "prefix": entry["prefixlen"],
         }
-        for link in json.loads(run(["ip", "-json", "address"], 60)["stdout"])
+        for link in json.loads(done["stdout"])
         for entry in link.get("addr_info", [])
         if entry["family"] == "inet"
     ]

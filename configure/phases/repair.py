@@ -124,10 +124,12 @@ async def cluster(run: Run, pilot: Guest) -> None:
         if run.must_mend(guest, "node-deleted", "node-unmarked"):
             await run.change(guest, "mark it as a control plane again", partial(_mark, run, guest))
     if run.must_mend(None, "objects-deleted"):
-        for name, install in (("kube-proxy", install_proxy), ("coredns", dns.install_again)):
-            wanted = name != "kube-proxy" or ours.proxy_is_ours(run)
-            if wanted and not all(await at_once(map(pilot.api.get, ours.OBJECTS[name].values()))):
-                await run.change(pilot, f"install {name} again", partial(_by_kubeadm, run, pilot, install))
+        for name, objects in ours.OBJECTS.items():
+            if name == "probe" or (name == "kube-proxy" and not ours.proxy_is_ours(run)):
+                continue  # the probe has a phase of its own
+            if not all(await at_once(map(pilot.api.get, objects.values()))):
+                what = f"put back {', '.join(objects)}"
+                await run.change(pilot, what, partial(_by_kubeadm, run, pilot, name))
     if run.must_mend(None, "dns-scaled-down"):
         await run.change(
             pilot, "scale CoreDNS up", partial(kubeadm.retried, pilot, partial(dns.scale, run, pilot))
@@ -141,12 +143,13 @@ async def _register(run: Run, pilot: Guest, guest: Guest) -> None:
 
 async def _mark(run: Run, guest: Guest) -> None:
     await note_hostname(guest)
-    await _by_kubeadm(run, guest, lambda *_: kubeadm.phases(guest, "init", "mark-control-plane"))
+    await _by_kubeadm(run, guest, "mark-control-plane")
 
 
-async def _by_kubeadm(run: Run, guest: Guest, work: Callable[[Run, Guest], Awaitable[None]]) -> None:
-    await guest.remote.write(
-        config.init_config(run, guest, tokens.new_token())
-    )  # its token is never published
-    await work(run, guest)
+async def _by_kubeadm(run: Run, guest: Guest, name: str) -> None:
+    """A token that this publishes lasts minutes, and the last phase removes it."""
+    hardened = guest.kubernetes.hardened
+    await guest.remote.write(config.init_config(run, guest, tokens.new_token(), hardened=hardened))
+    install = {"kube-proxy": install_proxy, "coredns": dns.install_again}.get(name)
+    await (install(run, guest) if install else kubeadm.phases(guest, "init", name))
     await guest.remote.run("rm", "-f", config.CONFIG)

@@ -144,9 +144,9 @@ async def _dns_renewed(run: Run, pilot: Guest) -> bool:
 async def _for_joiners(target: Target) -> Reading:
     """`kubeadm join` takes a node's arguments and names from this copy."""
     run, pilot, path = target.run, target.guest, hardening.KUBEADM_CONFIG
-    if not pilot.joined:
+    if not (pilot.joined and (found := await read(pilot, path))):  # its loss is a fault of its own
         return Reading({}, {})
-    held = YAML(typ="safe").load((await read(pilot, path))["data"]["ClusterConfiguration"])
+    held = YAML(typ="safe").load(found["data"]["ClusterConfiguration"])
     on = hardening.wanted(run, pilot)
     wanted = config.cluster_config(run, pilot, on)
     old: Values = {hardening.KEY: hardening.is_in(held)}

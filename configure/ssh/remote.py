@@ -132,7 +132,7 @@ class Remote:
             del self._waiting[number]
         if "error" in reply:
             message = redact(f"`{call}` failed in the guest: {reply['error']}")
-            fix = "Check the guest's free disk space and its journal, then run again."
+            fix = "Mend what those words name, and run again. The guest's journal may say more."
             raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=self.node, field=call))
         return cast(_T, reply["result"])
 

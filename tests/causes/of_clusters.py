@@ -145,6 +145,15 @@ SCENES = [
         shows="service_dns",
         whole=True,
     ),
+    Scene(  # the later scenes join nodes by what is put back
+        "objects-deleted",
+        "kubectl -n kube-system delete configmap kubeadm-config kubelet-config; "
+        "kubectl -n kube-public delete configmap cluster-info",
+        "kubeadm-config, ConfigMap kubelet-config, ConfigMap cluster-info",
+        tidy="! kubectl get secrets -A | grep bootstrap-token",
+        variant="for-joins",
+        whole=True,
+    ),
     Scene(
         "dns-scaled-down",
         "kubectl -n kube-system scale deployment coredns --replicas 0",

@@ -150,3 +150,27 @@ def test_a_name_from_a_guest_stays_one_word_in_a_fix():
     words = errors(record)[0]["fix"].split("`")[1].removeprefix("mv -t /var/tmp ")
     said = subprocess.run(["sh", "-c", f"printf '%s\\n' {words}"], capture_output=True, text=True, check=True)
     assert said.stdout == f"/etc/kubernetes/manifests/{name}\n"
+
+
+def test_data_that_etcd_may_not_open_is_not_called_damaged():
+    record = recorded("etcd-data-damaged")
+    pod = node(record)["depth"]["pods"]["etcd"]
+    pod["lines"] = [line.replace("walpb: crc mismatch", "wal: permission denied") for line in pod["lines"]]
+    assert {each["cause"] for each in errors(record)} == {"unknown"}
+
+
+def test_a_stopped_keepalived_does_not_account_for_an_api_server():
+    record = recorded("unknown")
+    node(record)["machine"]["units"]["keepalived"]["state"] = "inactive"
+    assert {each["cause"] for each in errors(record)} == {"unknown", "service-stopped"}
+
+
+def test_with_no_rule_a_stopped_pods_last_words_are_shown():
+    record = recorded("corefile")
+    for each in record["nodes"]:
+        if pod := each["depth"]["pods"].get("coredns"):
+            pod["lines"] = ["something new"]
+    found = errors(record)
+    assert {each["cause"] for each in found} == {"unknown"} and "ended with: something new" in found[0][
+        "message"
+    ]

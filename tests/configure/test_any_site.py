@@ -21,6 +21,7 @@ from omnia_guest.configure.ssh.remote import Pace, Remote
 from omnia_guest.core.findings import Failure, Finding, Stage
 from omnia_guest.inventory.site import ReleaseSettings, Site
 
+from tests.causes.stage import RECORDED
 from tests.configure import facts
 from tests.configure.readings import GOOD_HARDWARE
 from tests.support import make_release
@@ -35,6 +36,7 @@ class World:
     kinds: list[str]  # of kcp1 and so on
     named: list[int]  # in --replace
     unlisted: int = 0  # healthy voters that the site does not list
+    removing: int = 0  # how many of those are in --remove
 
     def numbers(self, *kinds):
         return {number for number, kind in enumerate(self.kinds, 1) if kind in kinds}
@@ -54,7 +56,7 @@ class World:
         }.get(self.kinds[number - 1], facts.kubernetes())
 
     def etcd(self, number, path):
-        if number not in self.alive:
+        if number not in self.alive or path.endswith("/status"):  # which only the rules for causes ask
             return {"status": 0, "body": "refused"}
         if path == "/health":
             return {"status": 200 if has_quorum(self.voters, self.alive) else 503, "body": ""}
@@ -67,10 +69,13 @@ class World:
 
     def api(self, path):
         """As a real one does for a while, it calls itself ready with no quorum behind it."""
-        known = path == "/readyz" or int(path[-1]) in self.voters
+        known = path == "/readyz" or "?" in path or int(path[-1]) in self.voters
         return {"status": 200 if known else 404, "body": '{"kind": "Node"}'}
 
 
+# Of a healthy node, beside one that refused the login.
+MACHINE = json.loads((RECORDED / "no-shell.json").read_text())["nodes"][0]["machine"]
+MACHINE |= {"images": None, "etcd_folder": []}
 OTHER = {"cluster.name": "other", "cluster.vip": "127.0.0.101"}
 
 
@@ -101,6 +106,12 @@ class StandIn(Remote):
             "network_state": lambda: {"links": [link], "routes": [], "dns": [], "search": []},
             "key_files": lambda user: {"home": "/", "files": {"/keys": None}},
             "time_servers": list,
+            "condition": lambda **_: MACHINE | {"addresses": host.model_dump()["addresses"]},
+            "largest_echo": lambda sizes, **_: max(sizes),
+            "complaints": lambda **_: {},
+            "listeners": lambda **_: {},
+            "system_pods": lambda **_: [],
+            "filters": lambda **_: [],
             "api": lambda path, **_: world.api(path),
         } | dict.fromkeys(("lock", "listen", "stop_listening", "change_pending"), lambda **_: None)
 
@@ -120,7 +131,11 @@ def planned(admitted, world):
     nodes = [{"hostname": f"kcp{n}", "address": facts.address(n)} for n in sorted(world.numbers(*KINDS))]
     site = Site(nodes=nodes, cluster={"name": "ours", "vip": facts.VIP, "node_names": "hostname"})
     named = [f"kcp{number}" for number in world.named]
-    run = Run(site, admitted, Options(replace=named, tuning=Tuning(Pace(recheck=0, clock_skew=3600))))
+    gone, tuning = (
+        [facts.address(7 + n) for n in range(world.removing)],
+        Tuning(Pace(recheck=0, clock_skew=3600)),
+    )
+    run = Run(site, admitted, Options(replace=named, remove=gone, tuning=tuning))
 
     async def log_in(node, _stack):
         if int(node.hostname[-1]) in world.numbers("down"):
@@ -154,7 +169,8 @@ def worlds(draw):
     kinds = draw(st.lists(st.sampled_from(choices), min_size=size, max_size=size))
     right = [number for number, kind in enumerate(kinds, 1) if kind == "re-created"]
     named = draw(st.sampled_from([right, right, right[1:], [], [1]]))
-    return World(kinds, named, draw(st.sampled_from([0] * 7 + [2])))
+    unlisted, removing = draw(st.sampled_from([(0, 0)] * 7 + [(2, 0), (2, 1), (2, 2), (2, 2), (0, 1)]))
+    return World(kinds, named, unlisted, removing)
 
 
 @seed(1)
@@ -165,15 +181,18 @@ def test_there_is_never_a_second_cluster_nor_a_lost_quorum(admitted, world):
     if not plan:
         assert findings or not has_quorum(world.voters, world.alive)
         return
-    assert not world.numbers("down", "foreign") and not world.unlisted
+    assert not world.numbers("down", "foreign") and len(plan.removed) == world.unlisted <= world.removing
     if plan.found:
-        assert not world.numbers("joined", "sick", "learner") and not world.named
+        assert not world.numbers("joined", "sick", "learner") and not (world.named or world.removing)
         assert world.numbers("founding") <= set(numbers([plan.pilot]))
         return
     voters, alive = set(world.voters), set(world.alive)
     assert set(numbers([plan.pilot])) <= alive and has_quorum(voters, alive)
     assert set(numbers(plan.replaced)) == world.numbers("re-created") <= set(world.named)
     voters -= set(numbers(plan.replaced))
+    if plan.removed:
+        voters -= {7, 8}
+        assert voters and voters <= alive, "a member would go while one that stays is down"
     for number in numbers(plan.joiners):
         assert voters <= alive, "etcd's membership would change with a member down"
         voters.add(number)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ....core.findings import Consequence, Finding, Owner, Severity, Stage
 from ....core.text import MIB
 from ...guests.report import weight
+from ...onguest.pods import COMPONENTS
 from ..facts import Facts, NodeFacts
 from . import etcd, host, kubelet, login, network, runtime, workloads
 from .rule import ETCD, LOOK_FURTHER, NODE, SPREADING, SYMPTOMS, Cause, Seen, quote, said
@@ -52,7 +53,8 @@ class Match:
     def explains(self, node: str | None, field: str | None) -> bool:
         """A cut between nodes shows on all of them; otherwise only some checks fail away from the cause."""
         spreads = field in SPREADING or "ports" in self.cause.explains
-        return field in self.cause.explains and (spreads or self.is_on(node))
+        fields = self.cause.explains if self.seen.only is None else self.seen.only
+        return field in fields and (spreads or self.is_on(node))
 
 
 def matches(facts: Facts) -> list[Match]:
@@ -159,6 +161,10 @@ def _unknown(facts: Facts, failed: list[Finding]) -> Finding:
         for line in complaints[-3:]
         if line[:200] not in lead.message
     ]
+    # DNS and Services are the whole cluster's, so any node's pod may be the one.
+    pods = [(n, p) for n in facts.nodes if n.depth for p in n.depth.pods.values() if p.name not in COMPONENTS]
+    if any(each.field == "service_dns" for each in failed):
+        lines += [f"{p.name} on {n.hostname} ended with: {p.lines[-1][:400]}" for n, p in pods if p.lines]
     message = "\n".join([lead.message, "The cause is unknown: no rule matches what was seen.", *lines])
     return replace(
         lead, message=message, fix=lead.fix or LOOK_FURTHER, cause=UNKNOWN, consequences=_under(others)

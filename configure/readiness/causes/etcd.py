@@ -9,6 +9,8 @@ _DAMAGE = (
     "walpb: crc mismatch|wal: |failed to (open|read) WAL|failed to open database|invalid database|freepages"
     "|failed to (find database snapshot|recover v3 backend)|checksum error"
 )
+# With these, the data may be whole, and to discard it would be wrong.
+_HINDERED = "permission denied|not permitted|no space|read-only|too many open|timeout|already locked"
 _RESTORE = (
     "`omnia-guest etcd restore` with the newest snapshot; `omnia-guest etcd list` shows the scheduled ones"
 )
@@ -59,7 +61,7 @@ def corrupt(facts: Facts) -> Seen | None:
 
 
 def _damaged(node: NodeFacts) -> str:
-    return quote("etcd", said(node, "etcd", _DAMAGE))
+    return quote("etcd", said(node, "etcd", f"^(?!.*(?:{_HINDERED})).*(?:{_DAMAGE})"))
 
 
 def _lost(node: NodeFacts) -> str:

@@ -18,7 +18,7 @@ def _off(node: NodeFacts, key: str) -> Seen | None:
         return None
     now = f"{key} is {found.now}" if found.now else f"The kernel module of {key} is not loaded"
     at_boot = f"{found.file} sets it to {found.at_boot}" if found.file else "no file sets it"
-    return seen(f"{now}, and {at_boot} at boot.")
+    return Seen(f"{now}, and {at_boot} at boot.", only=frozenset() if found.now == "1" else None)
 
 
 @of_node(

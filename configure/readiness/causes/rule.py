@@ -39,6 +39,7 @@ class Seen:
     values: Mapping[str, str] = field(default_factory=dict)  # for the fix
     owner: Owner = Owner.CLUSTER_ADMINISTRATOR
     mended: bool = False  # by `configure`, this time
+    only: frozenset[str] | None = None  # all that it accounts for, this time
 
 
 def seen(words: str, **values: str | Iterable[str]) -> Seen:

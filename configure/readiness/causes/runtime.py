@@ -1,8 +1,10 @@
 """Causes in containerd, and in the services that every node runs."""
 
+from dataclasses import replace
+
 from ...onguest.pods import SERVICES
 from ..facts import Facts, NodeFacts
-from .rule import CONFIGURE, NODE, VIP, Seen, of_node, quote, said, seen
+from .rule import CONFIGURE, NODE, PODS, VIP, Seen, of_node, quote, said, seen
 
 _CONFIG = "/etc/containerd/config.toml"
 _RESTART = "`systemctl restart containerd kubelet`"
@@ -21,7 +23,8 @@ def service_stopped(facts: Facts, node: NodeFacts) -> Seen | None:
     states = {name: node.machine.units[name].state for name in SERVICES}
     stopped = {name: state for name, state in states.items() if state in off}
     words = ", ".join(f"{name} is {state}" for name, state in stopped.items())
-    return seen(f"{words}.", units=stopped) if stopped else None
+    only = VIP | {"services"} if [*stopped] == ["keepalived"] else None
+    return replace(seen(f"{words}.", units=stopped), only=only) if stopped else None
 
 
 @of_node("service-disabled", "A service would not start at the next boot.", CONFIGURE, (), "ours")
@@ -35,7 +38,7 @@ def service_disabled(facts: Facts, node: NodeFacts) -> Seen | None:
     "network-files-changed",
     "A file that `configure` wrote for the VIP or the pod network was changed or removed.",
     CONFIGURE,
-    VIP | {"services", "node_ready", "probe_pod", "pod_traffic", "service_dns", "routes-stopped"},
+    VIP | PODS | {"services", "node_ready", "routes-stopped", "rules-flushed", "service-stopped"},
     "ours",
 )
 def network_files_changed(facts: Facts, node: NodeFacts) -> Seen | None:

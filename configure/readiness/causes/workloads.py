@@ -21,7 +21,11 @@ def lost_workloads(facts: Facts) -> dict[str, list[str]]:
 
 
 @of_cluster(
-    "objects-deleted", "Objects of CoreDNS, kube-proxy or the probe were deleted.", CONFIGURE, PODS, "ours"
+    "objects-deleted",
+    "Objects of CoreDNS, kube-proxy, kubeadm or the probe were deleted.",
+    CONFIGURE,
+    PODS,
+    "ours",
 )
 def objects_deleted(facts: Facts) -> Seen | None:
     lost = [each for objects in lost_workloads(facts).values() for each in objects]
@@ -44,7 +48,7 @@ def dns_scaled_down(facts: Facts) -> Seen | None:
     "explaining",
 )
 def corefile(facts: Facts) -> Seen | None:
-    found = (said(node, "coredns", r"Corefile:\d+|plugin/\w+: ") for node in facts.nodes)
+    found = (said(node, "coredns", r"Corefile:\d+|^(\[FATAL\] )?plugin/\w+: ") for node in facts.nodes)
     return next((seen(quote("coredns", each)) for each in found if each), None)
 
 
