@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..core.findings import Failure, Finding, Stage
 from . import groups
@@ -9,6 +10,7 @@ from .checks import cis, ownership, standing
 from .checks.session import members, session
 from .checks.validate import check_nodes
 from .guests import telemetry
+from .guests.guest import at_once
 from .guests.report import judged
 from .guests.run import Run
 from .readiness.diagnosis import explaining
@@ -84,8 +86,12 @@ async def judge_cluster(run: Run) -> None:
         if (state := run.report.nodes[guest.hostname].configuration) != "foreign":
             check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
             run.report.record([check])
-    await _readiness(run, 0)
-    await _GROUP.check_drift(run, [guest for guest in members(run) if guest.configured])
+    drift = partial(_GROUP.check_drift, run, [guest for guest in members(run) if guest.configured])
+    if run.options.wait:  # some settings can be read only once the cluster is up
+        await _readiness(run, 0)
+        await drift()
+    else:
+        await at_once([_readiness(run, 0), drift()])
 
 
 async def _readiness(run: Run, usual_wait: float) -> None:

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from ipaddress import ip_address
 
-from ..guests.guest import Guest, at_once
+from ..guests.guest import Guest
 from ..guests.run import Run
 from . import kubeadm
 from .render import probe
@@ -75,5 +75,5 @@ async def install_probe(run: Run, pilot: Guest) -> None:
             await pilot.api.apply(path, item)
 
     paths = (probe.DAEMON_SET, probe.SERVICE_PATH)
-    if (run.imagined and not pilot.joined) or not all(await at_once(map(pilot.api.get, paths))):
+    if (run.imagined and not pilot.joined) or not all(await pilot.api.get_all(*paths)):
         await run.change(pilot, "install the readiness probe", partial(kubeadm.retried, pilot, apply))

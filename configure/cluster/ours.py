@@ -53,7 +53,7 @@ def proxy_is_ours(run: Run) -> bool:
 
 def files(guest: Guest) -> list[str]:
     """Of a member."""
-    hardened = [file.path for file in hardening.api_files()] if guest.kubernetes.hardened else []
+    hardened = hardening.API_PATHS if guest.kubernetes.hardened else ()
     made = [path for paths in BY_PHASE.values() for path in paths]
     return [*SHARED, *made, *KUBELET_LOGIN, *hardened, OMNIA_MARKER]
 

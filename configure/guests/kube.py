@@ -1,14 +1,14 @@
 """The Kubernetes API and etcd, asked from inside a guest with that guest's own credentials."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import redact
-from ..onguest.kube import api, etcd
+from ..onguest.kube import api, api_exec, api_reads, etcd
 from ..ssh.remote import Pace, Remote
 
 API_PORT = 6443
@@ -84,6 +84,13 @@ class Api:
         """The object, or an empty one if it does not exist."""
         return await self._expect("GET", path)
 
+    async def get_all(self, *paths: str) -> list[Object]:
+        """Like `get` for each, at the cost of one. A list must fit in one page."""
+        replies = await self.remote.call(api_reads, f"{self.address}:{API_PORT}", [*paths], self.pace.request)
+        return [
+            self._object("GET", path, Answer(**reply)) for path, reply in zip(paths, replies, strict=True)
+        ]
+
     async def items(self, path: str) -> list[Object]:
         return [item async for item in self.each(path)]
 
@@ -98,6 +105,13 @@ class Api:
                 return
             page = f"{first}&continue={quote(token)}"
 
+    async def execute(self, via: Remote, pod: Object, command: Sequence[str]) -> tuple[str, str]:
+        """The output and the errors of a command in a pod, asked for from the guest `via`."""
+        where, words = pod["metadata"], [("command", word) for word in command]
+        query = urlencode([("stdout", "1"), ("stderr", "1"), *words])
+        path = f"/api/v1/namespaces/{where['namespace']}/pods/{where['name']}/exec?{query}"
+        return await via.call(api_exec, f"{self.address}:{API_PORT}", path, self.pace.request * 2)
+
     async def apply(self, path: str, item: Object) -> None:
         await self._expect("PATCH", f"{path}?fieldManager=omnia-guest&force=true", item, "apply-patch+yaml")
 
@@ -108,8 +122,10 @@ class Api:
         await self._expect("DELETE", path)
 
     async def _expect(self, method: str, path: str, body: object = None, kind: str = "json") -> Object:
-        answer = await self.ask(method, path, body, kind)
-        if answer.status == 404 and body is None:
+        return self._object(method, path, await self.ask(method, path, body, kind))
+
+    def _object(self, method: str, path: str, answer: Answer) -> Object:
+        if answer.status == 404 and method in ("GET", "DELETE"):
             return {}
         if not answer.ok:
             raise Unanswered(self.remote.node, "kube-apiserver", f"{method} {path}", answer)

@@ -1,18 +1,17 @@
 """The state of the machine under Kubernetes: kernel, folders, units, runtime and firewall."""
 
-import json
 import os
 import re
 import time
 import tomllib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .kube import KUBERNETES
 from .network import addresses
-from .settings import command_lines
 from .system import altered, processes, read, run
 
 _UNITS = ("containerd", "kubelet", "keepalived", "omnia-guest-routes")
@@ -65,12 +64,24 @@ def _units(seconds: float) -> dict[str, Any]:
     return found
 
 
-def _runtime(seconds: float) -> dict[str, Any]:
-    """As containerd reads its files, with their imports and its defaults. They may hold logins."""
+def _runtime(driver: str | None, runs: bool, seconds: float) -> dict[str, Any]:
+    """Its file may hold logins. containerd is slow to ask, so it is asked only if that leaves a doubt."""
+    with suppress(tomllib.TOMLDecodeError, AttributeError):
+        config = tomllib.loads(read("/etc/containerd/config.toml") or "")
+        found = _of_runtime(config)
+        if (
+            runs
+            and not (config.get("imports") or found["disabled"])
+            and found["cgroup_driver"] == (driver or "systemd")
+        ):
+            return found
     done = run(["containerd", "config", "dump"], seconds)
     if done["code"]:
         return {"error": done["stderr"].strip()[-500:]} if done["code"] > 0 else {}
-    config = tomllib.loads(done["stdout"])
+    return _of_runtime(tomllib.loads(done["stdout"]))
+
+
+def _of_runtime(config: dict[str, Any]) -> dict[str, Any]:
     cri = config.get("plugins", {}).get("io.containerd.grpc.v1.cri", {})
     # From containerd 2 on, these keys are elsewhere, and the kubelet takes the runtime's driver.
     runc = cri.get("containerd", {}).get("runtimes", {}).get("runc", {}).get("options")
@@ -82,8 +93,6 @@ def _runtime(seconds: float) -> dict[str, Any]:
 
 
 def _images(seconds: float) -> list[str] | None:
-    if "containerd" not in processes().values():  # ctr would wait for it
-        return None
     done = run(["ctr", "--namespace=k8s.io", "images", "list", "--quiet"], seconds)
     return None if done["code"] else [name for name in done["stdout"].split() if "sha256:" not in name]
 
@@ -110,21 +119,27 @@ def condition(
     sysctls: list[str], folders: list[str], files: list[str], sets: Mapping[str, list[str]], seconds: float
 ) -> dict[str, Any]:
     """Quick enough for every `status`. `sets` has the paths of each set of files that was installed."""
-    with ThreadPoolExecutor() as pool:
-        asked = [pool.submit(each, seconds) for each in (_units, _runtime, _images, _tables)]
-        units, runtime, images, tables = (each.result() for each in asked)
     kubelet, manifests = read("/var/lib/kubelet/config.yaml"), KUBERNETES / "manifests"
+    running, driver = processes(), _value(kubelet, "cgroupDriver")
+    runs = "containerd" in running.values()
+    with ThreadPoolExecutor() as pool:
+        units, tables = pool.submit(_units, seconds), pool.submit(_tables, seconds)
+        images = pool.submit(_images, seconds) if runs else None  # ctr would wait for it
+        runtime = _runtime(driver, runs, seconds)
     resolver = _value(kubelet, "resolvConf")
-    quotas = re.findall(r"--quota-backend-bytes=(\d+)", json.dumps(command_lines("etcd")))
+    etcd = [pid for pid, name in running.items() if name == "etcd"]
+    quotas = re.findall(
+        r"--quota-backend-bytes=(\d+)", "".join(read(f"/proc/{pid}/cmdline") or "" for pid in etcd)
+    )
     return {
         "sysctls": {key: _sysctl(key) for key in sysctls},
         "folders": {name: _folder(name) for name in folders},
         "addresses": addresses(),
-        "units": units,
+        "units": units.result(),
         "runtime": runtime,
-        "images": images,
-        "firewall": tables or None,
-        "cgroup_driver": _value(kubelet, "cgroupDriver"),
+        "images": images and images.result(),
+        "firewall": tables.result() or None,
+        "cgroup_driver": driver,
         "lost_resolver": resolver if resolver and read(resolver) is None else None,
         "absent": [path for path in files if not Path(path).exists()],
         # A power cut leaves a file that was just written empty, or full of zeros.
@@ -136,7 +151,7 @@ def condition(
         ],
         "etcd_folder": _names("/var/lib/etcd"),
         "etcd_quota": int(quotas[-1]) if quotas else 0,
-        "proxy_runs": "kube-proxy" in processes().values(),
+        "proxy_runs": "kube-proxy" in running.values(),
     }
 
 

@@ -6,6 +6,8 @@ import http.client
 import os
 import re
 import ssl
+import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -15,6 +17,7 @@ KUBERNETES = Path("/etc/kubernetes")
 PKI = KUBERNETES / "pki"
 KUBELET_CLIENT = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")  # its certificate, then its key
 AUDIT_POLICY = KUBERNETES / "hardening/audit-policy.yaml"
+_NO_ADMIN = "this node has no admin.conf"
 _CERTIFICATE = r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n"
 
 
@@ -62,43 +65,76 @@ def _context(authority: str, identity: bytes) -> ssl.SSLContext:
     return context
 
 
-def _request(trust: tuple[str, bytes], server: str, seconds: float, **request: Any) -> _Reply:
+def _requests(
+    trust: tuple[str, bytes], server: str, seconds: float, *requests: dict[str, Any]
+) -> list[_Reply]:
+    """On one connection: to open it costs more than a request does."""
+    replies: list[_Reply] = []
     try:
         connection = http.client.HTTPSConnection(server, timeout=seconds, context=_context(*trust))
-        try:
-            connection.request(**request)
-            response = connection.getresponse()
-            return {"status": response.status, "body": response.read().decode(errors="replace")}
-        finally:
-            connection.close()
+        with closing(connection):
+            for request in requests:
+                connection.request(**request)
+                response = connection.getresponse()
+                replies.append({"status": response.status, "body": response.read().decode(errors="replace")})
     except (OSError, ValueError, http.client.HTTPException) as error:
-        return {"status": 0, "body": str(error) or type(error).__name__}
+        replies += [{"status": 0, "body": str(error) or type(error).__name__}] * (
+            len(requests) - len(replies)
+        )
+    return replies
+
+
+def _admin() -> tuple[str, bytes] | None:
+    admin = read(KUBERNETES / "admin.conf")
+    identity = _embedded(admin, "client-certificate") + _embedded(admin, "client-key")
+    return None if admin is None else (read(PKI / "ca.crt") or "", identity)
+
+
+def _as_admin(server: str, seconds: float, *requests: dict[str, Any]) -> list[_Reply]:
+    if not (trust := _admin()):
+        return [{"status": 0, "body": _NO_ADMIN}] * len(requests)
+    return _requests(trust, server, seconds, *requests)
 
 
 def api(server: str, method: str, path: str, body: str | None, content_type: str, seconds: float) -> _Reply:
-    admin = read(KUBERNETES / "admin.conf")
-    if admin is None:
-        return {"status": 0, "body": "this node has no admin.conf"}
-    identity = _embedded(admin, "client-certificate") + _embedded(admin, "client-key")
-    return _request(
-        (read(PKI / "ca.crt") or "", identity),
-        server,
-        seconds,
-        method=method,
-        url=path,
-        body=body.encode() if body else None,
-        headers={"Content-Type": content_type},
-    )
+    request = {"method": method, "url": path, "headers": {"Content-Type": content_type}}
+    return _as_admin(server, seconds, request | {"body": body.encode() if body else None})[0]
+
+
+def api_reads(server: str, paths: list[str], seconds: float) -> list[_Reply]:
+    return _as_admin(server, seconds, *({"method": "GET", "url": path} for path in paths))
+
+
+def api_exec(server: str, path: str, seconds: float) -> tuple[str, str]:
+    """A command's output in a pod, and its errors. `kubectl exec` is slow to start."""
+    if not (trust := _admin()):
+        return "", _NO_ADMIN
+    headers = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    headers |= {"Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode()}
+    headers |= {"Sec-WebSocket-Protocol": "v4.channel.k8s.io"}
+    out, errors, end = b"", b"", time.monotonic() + seconds
+    try:
+        with closing(http.client.HTTPSConnection(server, timeout=seconds, context=_context(*trust))) as link:
+            link.request("GET", path, headers=headers)
+            if (response := link.getresponse()).status != http.HTTPStatus.SWITCHING_PROTOCOLS:
+                return "", response.read().decode(errors="replace")
+            # Each frame's first byte is its channel: 1 output, 2 errors, 3 the outcome. 0x88 is the last.
+            while len(head := response.fp.read(2)) == 2 and head[0] != 0x88 and time.monotonic() < end:
+                wide = {126: 2, 127: 8}.get(head[1])
+                frame = response.fp.read(int.from_bytes(response.fp.read(wide)) if wide else head[1])
+                if frame[:1] == b"\1":
+                    out += frame[1:]
+                elif b'"Success"' not in frame:
+                    errors += frame[1:]
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        errors += (str(error) or type(error).__name__).encode()
+    return out.decode(errors="replace"), errors.decode(errors="replace")
 
 
 def etcd(path: str, body: str | None, seconds: float) -> _Reply:
     """Ask the local member, through its JSON gateway."""
     identity = "".join(read(PKI / f"etcd/healthcheck-client.{k}") or "" for k in ("crt", "key"))
-    return _request(
-        (read(PKI / "etcd/ca.crt") or "", identity.encode()),
-        "127.0.0.1:2379",
-        seconds,
-        method="GET" if body is None else "POST",
-        url=path,
-        body=body,
-    )
+    request = {"method": "GET" if body is None else "POST", "url": path, "body": body}
+    return _requests(
+        (read(PKI / "etcd/ca.crt") or "", identity.encode()), "127.0.0.1:2379", seconds, request
+    )[0]

@@ -9,7 +9,7 @@ from ..cluster import dns, hardening, kubeadm, ours, tokens
 from ..cluster.render import kubeadm as config
 from ..cluster.render import pod_network
 from ..cluster.render.hardening import api_files
-from ..guests.guest import Guest, at_once, unhealthy
+from ..guests.guest import Guest, unhealthy
 from ..guests.report import refusal
 from ..guests.run import Run
 from ..onguest.pods import SERVICES
@@ -127,7 +127,7 @@ async def cluster(run: Run, pilot: Guest) -> None:
         for name, objects in ours.OBJECTS.items():
             if name == "probe" or (name == "kube-proxy" and not ours.proxy_is_ours(run)):
                 continue  # the probe has a phase of its own
-            if not all(await at_once(map(pilot.api.get, objects.values()))):
+            if not all(await pilot.api.get_all(*objects.values())):
                 what = f"put back {', '.join(objects)}"
                 await run.change(pilot, what, partial(_by_kubeadm, run, pilot, name))
     if run.must_mend(None, "dns-scaled-down"):

@@ -136,7 +136,7 @@ class NodeFacts(Model):
 class ClusterFacts(Model):
     pilot: str
     refusal: str | None = None  # why the API, though ready, answered none of the rest
-    control_plane: list[str] = Field(default_factory=list)  # the Nodes with that label
+    control_plane: list[str] = Field(default_factory=list)  # after a failure, the Nodes with that label
     absent: list[str] = Field(default_factory=list)  # of the objects that we installed
     dns_replicas: int | None = None
     admission: str | None = None  # why a new probe pod would be refused

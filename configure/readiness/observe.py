@@ -64,10 +64,9 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
                 pod["metadata"]["name"]: pod["status"]["podIP"] for pod in pods.values() if pod is not own
             }
             command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
-            kubectl = (*pilot.api.kubectl, "-n", probe.NAMESPACE, "exec", own["metadata"]["name"], "--")
-            done = await guest.remote.run(*kubectl, *command, seconds=guest.pace.request * 2, check=False)
-            said = {key: rest for key, _, rest in (line.partition(" ") for line in done.stdout.splitlines())}
-            silence = done.stderr.strip()[-300:] or "no answer"
+            out, errors = await pilot.api.execute(guest.remote, own, command)
+            said = {key: rest for key, _, rest in (line.partition(" ") for line in out.splitlines())}
+            silence = errors.strip()[-300:] or "no answer"
             seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}
 
     await at_once(fetch(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
@@ -99,8 +98,7 @@ async def _member(guest: Guest) -> tuple[EtcdStatus | None, list[EtcdMember] | N
 
 async def _api(api: Api) -> ApiView:
     static = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"
-    nodes, pods, probes = await asyncio.gather(
-        *map(api.items, (kube.CONTROL_PLANE_NODES, static, probe.PODS))
-    )
+    lists = await api.get_all(kube.CONTROL_PLANE_NODES, static, probe.PODS)
+    nodes, pods, probes = (each.get("items") or [] for each in lists)
     ready = [pod for pod in probes if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]]
     return ApiView(nodes, pods, {pod["spec"]["nodeName"]: pod for pod in ready})

@@ -173,8 +173,8 @@ async def _cluster(
     }
     for pilot in sorted(sizes, key=lambda guest: -sizes[guest]):
         try:
-            if (await pilot.api.readyz()).ok:
-                return await _objects(run, pilot, deep=deep)
+            await pilot.api.require_ready()
+            return await _objects(run, pilot, deep=deep)
         except Unanswered as unanswered:
             if "forbidden" in str(unanswered):
                 return ClusterFacts(pilot=pilot.hostname, refusal=str(unanswered)), {}
@@ -186,11 +186,10 @@ async def _cluster(
 async def _objects(run: Run, pilot: Guest, *, deep: bool) -> tuple[ClusterFacts, dict[str, Registration]]:
     api = pilot.api
     paths = {name: path for objects in ours.OBJECTS.values() for name, path in objects.items()}
-    marked = await api.items(CONTROL_PLANE_NODES)
-    names = [node["metadata"]["name"] for node in marked]
-    unmarked = [f"/api/v1/nodes/{name}" for name in map(run.node_name, run.site.nodes) if name not in names]
-    asked = [*paths.values(), *unmarked]
-    found = dict(zip(asked, await at_once(map(api.get, asked)), strict=True))
+    own = [f"/api/v1/nodes/{run.node_name(node)}" for node in run.site.nodes]
+    asked = [*paths.values(), *own, *[CONTROL_PLANE_NODES] * deep]
+    found = dict(zip(asked, await api.get_all(*asked), strict=True))
+    names = [node["metadata"]["name"] for node in found.get(CONTROL_PLANE_NODES, {}).get("items", [])]
     waiting = await api.items(f"{dns.PODS}&fieldSelector=status.phase%3DPending") if deep else []
     said = {pod["metadata"]["name"]: condition(pod, "PodScheduled").get("message") for pod in waiting}
     cluster = ClusterFacts(
@@ -201,7 +200,7 @@ async def _objects(run: Run, pilot: Guest, *, deep: bool) -> tuple[ClusterFacts,
         admission=await _admission(Api(pilot.remote, pilot.address, run.pace), found[probe.DAEMON_SET]),
         unscheduled={name: words for name, words in said.items() if words},
     )
-    nodes = [*marked, *filter(None, map(found.get, unmarked))]
+    nodes = [found[path] for path in own if found[path]]
     return cluster, {node["metadata"]["name"]: _registration(node) for node in nodes}
 
 

@@ -13,6 +13,7 @@ from ...ssh.remote import File
 _AUDIT_LOGS = "/var/log/kubernetes/audit"
 _ADMISSION = str(AUDIT_POLICY.with_name("admission.yaml"))
 _ENABLED, _ADMISSION_FLAG = "enable-admission-plugins", "admission-control-config-file"
+API_PATHS = (str(AUDIT_POLICY), _ADMISSION)
 KUBEADM_PLUGINS = "NodeRestriction"
 _FLAGS = {
     "api_server": {
