@@ -1,12 +1,15 @@
 """Which packets leave and reach this guest's NIC. The guest's firewall lies inside this tap."""
 
 import contextlib
+import select
 import socket
 import struct
 import threading
 import time
 from collections import Counter
 from typing import TypedDict
+
+from .system import until
 
 _ALL, _IP, _ARP = 0x0003, 0x0800, 0x0806
 _VRRP, _SYN, _ACK = 112, 0x02, 0x10
@@ -69,9 +72,11 @@ def take_sent() -> dict[str, int]:
 
 def end_capture() -> list[str] | None:
     """What was received, or None if the tap missed packets, and so cannot say what never came."""
+    link = _captures[0]["link"]
     try:
-        _, missed = struct.unpack("II", _captures[0]["link"].getsockopt(_SOL_PACKET, _STATISTICS, 8))
-    except OSError:  # its time ran out
-        missed = 1
+        read_all = until(lambda: not select.select([link], [], [], 0)[0], 2)
+        missed = struct.unpack("II", link.getsockopt(_SOL_PACKET, _STATISTICS, 8))[1] or not read_all
+    except (OSError, ValueError):  # its time ran out, and it is closed
+        missed = True
     received = dict(_captures.pop()["received"])
     return None if missed else sorted(received)

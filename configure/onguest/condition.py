@@ -59,7 +59,7 @@ def _units(seconds: float) -> dict[str, Any]:
         found[name] = {
             "state": "masked" if unit["LoadState"] == "masked" else unit["ActiveState"],
             "enabled": unit["UnitFileState"] == "enabled",
-            "exits": int(unit["NRestarts"]) > 0 and (unit["SubState"] != "running" or age < 5),
+            "exits": unit["SubState"].startswith("auto-restart") or (int(unit["NRestarts"]) > 0 and age < 5),
         }
     return found
 

@@ -174,3 +174,19 @@ def test_with_no_rule_a_stopped_pods_last_words_are_shown():
     assert {each["cause"] for each in found} == {"unknown"} and "ended with: something new" in found[0][
         "message"
     ]
+
+
+def test_a_rule_for_other_traffic_is_not_blamed_for_the_pods():
+    record = recorded("guest-firewall-forward")
+    node(record)["depth"]["filters"][0]["drops"] = ["ct state invalid drop"]
+    assert {each["cause"] for each in errors(record)} == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("name", "in_vain"),
+    [("cgroup-driver", True), ("kubelet-flag", True), ("sandbox-image", False), ("unknown", False)],
+)
+def test_with_no_rule_a_wait_ends_only_for_the_kubelet_or_a_control_plane_pod(name, in_vain):
+    record = recorded(name)
+    stuck = causes.stuck(Facts.model_validate(record["facts"] | {"nodes": record["nodes"]}))
+    assert [(each.node, each.cause) for each in stuck] == [(record["victim"], "unknown")] * in_vain

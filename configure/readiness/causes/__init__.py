@@ -176,8 +176,11 @@ def stuck(facts: Facts) -> Iterator[Finding]:
     for node in facts.nodes:
         exiting = [name for name in ("containerd", "kubelet") if node.machine.units[name].exits]
         message = f"{exiting[0]} keeps exiting." if exiting else None
-        if found := said(node, "kubelet", _STUCK):
-            message = f"The kubelet cannot start a pod.{quote('kubelet', found)}"
+        # Other pods fail for a while as a matter of course, until a pod network is up.
+        running = [pod.name for pod in node.depth.pods.values() if pod.running] if node.depth else []
+        down = "|".join(name for name in COMPONENTS if name not in running)
+        if down and (found := said(node, "kubelet", f"{_STUCK}({down})-")):
+            message = f"The kubelet cannot start a control-plane pod.{quote('kubelet', found)}"
         if message:
             failure = Finding(Stage.CONFIGURATION, message, "", node=node.hostname, field="timeout")
             yield _unknown(facts, [replace(failure, owner=Owner.CLUSTER_ADMINISTRATOR)])

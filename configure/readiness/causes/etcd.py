@@ -123,7 +123,7 @@ def member_removed(facts: Facts, node: NodeFacts) -> Seen | None:
     "Too many of etcd's members are gone for a quorum.",
     "Have the VMs' owner bring back those that are down. If too few can come back with their data, "
     f"run {_RESTORE}.",
-    ETCD | STEP,
+    ETCD,
     "explaining",
 )
 def quorum_lost(facts: Facts) -> Seen | None:

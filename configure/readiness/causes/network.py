@@ -1,5 +1,6 @@
 """Causes in the network: the guest's own first, and the switch only for what was seen to vanish there."""
 
+import re
 from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import PurePosixPath
@@ -25,6 +26,7 @@ from .rule import (
 )
 
 _CUT = ETCD | STEP | {"ports"}
+_CATCH_ALL = re.compile(r"policy drop|^(counter )?(drop|reject|xt target)")
 
 
 @of_cluster(
@@ -45,7 +47,7 @@ def mtu(facts: Facts) -> Seen | None:
     found = seen(f"{words} The site asks for {asked}.", carried=str(carried), mtu=str(size))
     if asked <= carried:  # the guests have left what the site asks for
         return replace(found, mended=bool(facts.mtu))
-    filtering = any(node.depth and node.depth.filters for node in facts.nodes)
+    filtering = any(map(_filters, facts.nodes))
     return found if filtering else replace(found, owner=Owner.VIRTUALIZATION_OWNER)
 
 
@@ -53,6 +55,10 @@ def _flows(node: NodeFacts, *, sent: bool) -> list[list[str]]:
     """Each is a MAC, a kind, a source and a destination."""
     flows = (node.depth.sent if sent else node.depth.received) if node.depth else None
     return [flow.split() for flow in flows or ()]
+
+
+def _filters(node: NodeFacts) -> list[Filter]:
+    return node.depth.filters if node.depth else []
 
 
 def _stopped_in(facts: Facts, node: NodeFacts) -> dict[str, str]:
@@ -69,8 +75,10 @@ def _stopped_in(facts: Facts, node: NodeFacts) -> dict[str, str]:
                 found["output"] = f"TCP {port} to {peer.hostname} never leaves its NIC"
         if node.holds(facts.vip) and peer.holds(facts.vip) and ("VRRP", peer.address) in arrived:
             found["input"] = f"VRRP from {peer.hostname} reaches its NIC, and both hold the VIP"
-    if facts.failed(*TRAFFIC, node=node):
-        found["forward"] = "Its pods reach no others"
+    # No tap shows this one, so only a chain that drops whatever it has not accepted counts.
+    rules = [rule for each in _filters(node) if each.hook == "forward" for rule in each.drops]
+    if facts.failed("pod_traffic", node=node) and any(map(_CATCH_ALL.search, rules)):
+        found["forward"] = "Its pods do not reach others"
     return found
 
 
@@ -91,7 +99,7 @@ def _opening(facts: Facts, chain: Filter) -> str:
 )
 def guest_firewall(facts: Facts, node: NodeFacts) -> Seen | None:
     stopped = _stopped_in(facts, node)
-    chains = [each for each in (node.depth.filters if node.depth else ()) if each.hook in stopped]
+    chains = [each for each in _filters(node) if each.hook in stopped]
     if not chains:
         return None
     words = [
