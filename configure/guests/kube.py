@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -32,7 +33,10 @@ class Answer:
     @property
     def reason(self) -> str:
         failed = [line for line in self.body.splitlines() if line.startswith("[-]")]
-        return redact("; ".join(failed) or self.body.strip())[:400]
+        said = self.body.strip()
+        with suppress(ValueError, KeyError, TypeError):  # a Status of the API, or etcd's like
+            said = str(json.loads(said)["message"])
+        return redact("; ".join(failed) or said)[:700]
 
 
 class Unanswered(Failure):

@@ -156,7 +156,7 @@ def condition(
 
 
 def complaints(units: Mapping[str, bool], seconds: float) -> dict[str, list[str]]:
-    """Each unit's recent errors, each kind once. For one that keeps exiting, earlier starts count too."""
+    """Each unit's recent errors, each kind once. Of one that keeps exiting, those of its last start."""
     found = {}
     for name, exits in units.items():
         asked = [f"--since=-{_RECENT}s", f"_SYSTEMD_UNIT={name}.service"]
@@ -165,9 +165,14 @@ def complaints(units: Mapping[str, bool], seconds: float) -> dict[str, list[str]
             asked.append(f"_SYSTEMD_INVOCATION_ID={start['stdout'].strip()}")
         # A program that ends at once has ended before journald looks up its unit.
         asked += ["+", f"SYSLOG_IDENTIFIER={name}"] * exits
-        lines = run(["journalctl", "--quiet", "--output=cat", "--lines=2000", *asked], seconds)["stdout"]
+        text = run(["journalctl", "--quiet", "--output=short-unix", "--lines=2000", *asked], seconds)[
+            "stdout"
+        ]
+        said = [
+            each for each in re.findall(r"(?m)^\S+ \S+ \S+\[(\d+)\]: (.*)", text) if _TROUBLE.search(each[1])
+        ]
         kinds: dict[str, str] = {}
-        for line in filter(_TROUBLE.search, lines.splitlines()):
+        for line in (line for pid, line in said if pid == said[-1][0]):
             kinds.pop(kind := re.sub(r"[\da-f]{8,}|\d+", "", line), None)
             kinds[kind] = re.sub(r'^[EF]\d{4} .*?\] |\\+(?=")', "", line)[
                 :700

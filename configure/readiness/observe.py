@@ -66,7 +66,7 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
             command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
             out, errors = await pilot.api.execute(guest.remote, own, command)
             said = {key: rest for key, _, rest in (line.partition(" ") for line in out.splitlines())}
-            silence = errors.strip()[-300:] or "no answer"
+            silence = f"not tried, as exec failed: {Answer(0, errors).reason}" if errors else "no answer"
             seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}
 
     await at_once(fetch(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))

@@ -1,7 +1,6 @@
 """Gather the facts from which causes are named: a few at every look, and many more after a failure."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -221,11 +220,7 @@ async def _admission(api: Api, daemon_set: Object) -> str | None:
     trial = f"{probe.PODS.partition('?')[0]}?dryRun=All"
     patient = replace(api, pace=replace(api.pace, request=api.pace.request + 25))  # a webhook may take 30 s
     answer = await patient.ask("POST", trial, pod)
-    if answer.ok or not answer.status:
-        return None
-    with suppress(ValueError, KeyError):
-        return str(json.loads(answer.body)["message"])[:700]
-    return answer.reason
+    return None if answer.ok or not answer.status else answer.reason
 
 
 async def _with_captures(run: Run, seen: dict[Guest, NodeFacts]) -> list[NodeFacts]:

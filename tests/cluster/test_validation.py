@@ -134,11 +134,18 @@ def test_a_blocked_port_is_named(site):
     rule = "table ip test { chain in { type filter hook input priority 0; tcp dport 2380 drop; }; }\n"
     site.nodes[2].sh("nft -f -", input=rule)
     try:
-        ran = site.fails(5, "configure", tuning=paced(probe=1))
+        ran = site.fails(5, "configure", tuning=paced(probe=2))
     finally:
         site.nodes[2].sh("nft delete table ip test")
-    assert blamed(ran) == {("kcp1", "ports"), ("kcp2", "ports")}
-    assert "kcp3 port 2380" in ran.errors[0]["message"]
+    (error,) = ran.errors
+    assert (error["node"], error["cause"], error["owner"]) == (
+        "kcp3",
+        "guest-firewall",
+        "cluster-administrator",
+    )
+    assert [(each["node"], each["message"]) for each in error["consequences"]] == [
+        (name, "It cannot reach kcp3 port 2380.") for name in ("kcp1", "kcp2")
+    ]
 
 
 def test_a_vip_that_another_machine_holds_is_refused(site, network):
