@@ -190,3 +190,10 @@ def test_with_no_rule_a_wait_ends_only_for_the_kubelet_or_a_control_plane_pod(na
     record = recorded(name)
     stuck = causes.stuck(Facts.model_validate(record["facts"] | {"nodes": record["nodes"]}))
     assert [(each.node, each.cause) for each in stuck] == [(record["victim"], "unknown")] * in_vain
+
+
+def test_a_service_that_configure_has_yet_to_start_is_no_fault():
+    record = recorded("service-disabled")
+    node(record)["configured"] = False
+    node(record)["machine"]["units"]["keepalived"]["state"] = "inactive"
+    assert causes.matches(Facts.model_validate(record["facts"] | {"nodes": record["nodes"]})) == []

@@ -18,10 +18,10 @@ _RESTART = "`systemctl restart containerd kubelet`"
     NODE,
 )
 def service_stopped(facts: Facts, node: NodeFacts) -> Seen | None:
-    # Before a join, `configure` starts them itself.
-    off = ("masked", "inactive", "failed") if node.joined else ("masked",)
+    # Until then, `configure` starts them itself.
+    due = dict.fromkeys(SERVICES, node.joined) | {"keepalived": node.configured}
     states = {name: node.machine.units[name].state for name in SERVICES}
-    stopped = {name: state for name, state in states.items() if state in off}
+    stopped = {n: s for n, s in states.items() if s == "masked" or (due[n] and s in ("inactive", "failed"))}
     words = ", ".join(f"{name} is {state}" for name, state in stopped.items())
     only = VIP | {"services"} if [*stopped] == ["keepalived"] else None
     return replace(seen(f"{words}.", units=stopped), only=only) if stopped else None
