@@ -44,6 +44,7 @@ def test_what_configure_mends_only_warns(site):
     ]
     mending = {"node": "kcp2", "change": "set the kernel settings that pods need"}
     assert mending in site.ok("configure", "--dry-run")["changes"]
+    site.nodes[1].sh("sysctl net.ipv4.ip_forward=1")
 
 
 def test_too_large_an_mtu_stops_configure_before_any_change(site):
@@ -59,6 +60,7 @@ def test_a_fault_in_the_middle_ends_the_run_and_the_mtu_that_was_named_works(sit
     refused(site, MTU)
     site = Site(site.network, site.nodes, "mended", network={"mtu": 1500})
     first, second, _ = site.nodes
+    second.sh("sysctl net.ipv4.ip_forward=0")
     cut = of_hosts.table("input", "tcp dport 2380 drop; tcp sport 2380 drop")
     for node, step, harm, cause, by_hand in [
         (first, "kcp1: start the control plane", WRONG_DRIVER, "cgroup-driver", set_driver),
