@@ -1,7 +1,8 @@
 """Run kubeadm one phase at a time, so that each can be tried again, and give it the cluster's keys."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from ..guests.observed import Claim
 from ..guests.run import Run
 from ..onguest.kube import KUBELET_CLIENT
 from ..ssh.remote import File
+from . import tokens
 from .render import kubeadm as config
 from .render.kubeadm import CONFIG
 
@@ -45,6 +47,16 @@ async def retried(guest: Guest, action: Callable[[], Awaitable[_T]]) -> _T:
             events.note(f"{guest.hostname}: trying again after: {finding.message}", node=guest.hostname)
             await asyncio.sleep(guest.pace.poll * 3 * attempt)
     return await action()
+
+
+@asynccontextmanager
+async def configured(run: Run, guest: Guest, *, hardened: bool = True) -> AsyncIterator[File]:
+    """kubeadm's configuration for a member, for as long as phases are run with it."""
+    await guest.remote.write(
+        settings := config.init_config(run, guest, tokens.new_token(), hardened=hardened)
+    )
+    yield settings
+    await guest.remote.run("rm", "-f", CONFIG)
 
 
 async def once(guest: Guest, *words: str) -> None:

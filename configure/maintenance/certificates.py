@@ -8,7 +8,7 @@ from cryptography import x509
 from ...core import events
 from ...core.findings import Stage
 from ..checks.session import session
-from ..cluster import access, kubeadm, tokens, turns
+from ..cluster import access, kubeadm, turns
 from ..cluster.render import kubeadm as config
 from ..guests.guest import Guest, at_once, unhealthy
 from ..guests.kube import API_PORT
@@ -113,11 +113,10 @@ async def _renew_on(run: Run, guest: Guest, peers: list[Guest]) -> None:
 
 async def _issue(run: Run, guest: Guest) -> None:
     # Given a configuration, kubeadm needs no API server. The token in it is never published.
-    await guest.remote.write(settings := config.init_config(run, guest, tokens.new_token()))
-    if KUBELET_CLIENT.name in guest.kubernetes.expiries:
-        await kubeadm.issue_kubelet_login(guest, settings)
-    await guest.remote.run("kubeadm", "certs", "renew", "all", "--config", config.CONFIG)
-    await guest.remote.run("rm", "-f", config.CONFIG)
+    async with kubeadm.configured(run, guest) as settings:
+        if KUBELET_CLIENT.name in guest.kubernetes.expiries:
+            await kubeadm.issue_kubelet_login(guest, settings)
+        await guest.remote.run("kubeadm", "certs", "renew", "all", "--config", config.CONFIG)
     await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
     await guest.look_again()
 

@@ -93,7 +93,8 @@ def _of_runtime(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _images(seconds: float) -> list[str] | None:
-    done = run(["ctr", "--namespace=k8s.io", "images", "list", "--quiet"], seconds)
+    """Those that have all their layers: a load that was cut short leaves names with none."""
+    done = run(["ctr", "--namespace=k8s.io", "images", "check", "--quiet"], seconds)
     return None if done["code"] else [name for name in done["stdout"].split() if "sha256:" not in name]
 
 

@@ -5,8 +5,7 @@ from functools import partial
 
 from ...core.findings import Failure
 from ...inventory.networkd import HEADER
-from ..cluster import dns, hardening, kubeadm, ours, tokens
-from ..cluster.render import kubeadm as config
+from ..cluster import dns, hardening, kubeadm, ours
 from ..cluster.render import pod_network
 from ..cluster.render.hardening import api_files
 from ..guests.guest import Guest, unhealthy
@@ -21,7 +20,7 @@ from ..readiness.survey import survey
 from ..ssh.remote import File
 from .finish import note_hostname
 from .initialise import install_proxy
-from .prepare import LOAD_IMAGES
+from .prepare import load_images
 
 # Its name sorts after those that hardening tools write.
 _SYSCTLS = File("/etc/sysctl.d/zz-omnia-guest.conf", HEADER + "".join(f"{key} = 1\n" for key in ours.SYSCTLS))
@@ -58,7 +57,7 @@ async def kernel(run: Run, guest: Guest) -> None:
 
 
 async def _load_images(run: Run, guest: Guest, node: NodeFacts) -> None:
-    await guest.remote.run(LOAD_IMAGES)
+    await load_images(guest)
     await guest.remote.run("systemctl", "try-restart", "kubelet")  # which forgets its back-off
 
 
@@ -81,13 +80,11 @@ async def _write_files(run: Run, guest: Guest, node: NodeFacts) -> None:
             await guest.remote.write(file)
     for path in lost.intersection(kubeadm.SHARED):
         await guest.remote.write(kubeadm.shared_file(path, await _from_a_peer(run, guest, path)))
-    settings = config.init_config(run, guest, tokens.new_token(), hardened=hardened)
-    await guest.remote.write(settings)
-    for phase, paths in ours.BY_PHASE.items():
-        if lost.intersection(paths):
-            await guest.remote.run("rm", "-f", *paths)  # kubeadm keeps, or stumbles over, what is left
-            await kubeadm.phases(guest, "init", phase)
-    await guest.remote.run("rm", "-f", config.CONFIG)
+    async with kubeadm.configured(run, guest, hardened=hardened) as settings:
+        for phase, paths in ours.BY_PHASE.items():
+            if lost.intersection(paths):
+                await guest.remote.run("rm", "-f", *paths)  # kubeadm keeps, or stumbles over, what is left
+                await kubeadm.phases(guest, "init", phase)
     if hardened:
         await hardening.close_files(guest)
     if lost.intersection(ours.KUBELET_LOGIN):
@@ -148,8 +145,6 @@ async def _mark(run: Run, guest: Guest) -> None:
 
 async def _by_kubeadm(run: Run, guest: Guest, name: str) -> None:
     """A token that this publishes lasts minutes, and the last phase removes it."""
-    hardened = guest.kubernetes.hardened
-    await guest.remote.write(config.init_config(run, guest, tokens.new_token(), hardened=hardened))
     install = {"kube-proxy": install_proxy, "coredns": dns.install_again}.get(name)
-    await (install(run, guest) if install else kubeadm.phases(guest, "init", name))
-    await guest.remote.run("rm", "-f", config.CONFIG)
+    async with kubeadm.configured(run, guest, hardened=guest.kubernetes.hardened):
+        await (install(run, guest) if install else kubeadm.phases(guest, "init", name))
