@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core import files
-from ..core.findings import Stage
+from ..core.findings import Failure, Finding, Severity, Stage
+from .drivers import standby
+from .drivers.boot import Booter
 from .drivers.openchami import OVERRIDE
 from .machines.common import refusal
 from .planning.settings import Settings
@@ -27,6 +29,14 @@ def accept(session: Session, *, incomplete: bool) -> tuple[dict[str, Any], Path]
         fix = "Resume it or roll it back. --incomplete closes it with its drains and bars in place."
         raise refusal(f"The {unfinished[0]} part is not finished.", fix, Stage.ROLLOUT)
     update, journal = session.verified(rollout), session.store.read()
+    try:
+        _tidy(session, rollout, update.manifest)
+    except Failure as failure:
+        if not incomplete:
+            fix = "Mend that and run again. --incomplete closes the rollout as it is."
+            stop = Finding(Stage.ROLLOUT, "Our boot configurations could not be cleaned up.", fix)
+            raise Failure(stop, *failure.findings) from None
+        session.warnings += [each.as_warning() for each in failure.findings]
     closed = rollout.but(accepted=datetime.now(UTC))
     results = {
         name: "incomplete" if name in unfinished else part.status for name, part in rollout.parts.items()
@@ -39,7 +49,7 @@ def accept(session: Session, *, incomplete: bool) -> tuple[dict[str, Any], Path]
             {"name": name, "nodes": [each.hostname for each in unit]} for name, unit in rollout.units.items()
         ],
         "artifacts": dict(update.digests),
-        "make_permanent": list(make_permanent(rollout, update.manifest, session.site.settings)),
+        "make_permanent": list(make_permanent(closed, update.manifest, session.site.settings)),
         "timeline": journal.timeline if journal else [],
     }
     archive = folder / "history" / rollout.id
@@ -48,7 +58,20 @@ def accept(session: Session, *, incomplete: bool) -> tuple[dict[str, Any], Path]
     files.write_json(archive / "report.json", report)
     session.record(closed, "accepted")
     shutil.rmtree(folder / KEPT, ignore_errors=True)
+    for host in session.site.settings.oim.hosts if session.site.settings.oim else ():
+        session.site.ssh.run(host.address, "rm", "-rf", "--", f"{standby.folder(session.site)}/state/{KEPT}")
     return report, archive / "report.json"
+
+
+def _tidy(session: Session, rollout: Rollout, manifest: Manifest) -> None:
+    booter = Booter(session.site, manifest)
+    if left := booter.tidy(booter.among([member for unit in rollout.plan for member in unit.members])):
+        message = (
+            f"{fold(each.hostname for each in left)} still boot from boot-service's {OVERRIDE}accepted-*, "
+            "as their group's configuration serves other nodes too. Those outrank Omnia's own."
+        )
+        fix = "Delete them once Omnia has provisioned these nodes with the update."
+        session.warnings.append(Finding(Stage.ROLLOUT, message, fix, Severity.WARNING, field="openchami"))
 
 
 def make_permanent(rollout: Rollout, manifest: Manifest, settings: Settings) -> Iterator[str]:
@@ -79,5 +102,5 @@ def make_permanent(rollout: Rollout, manifest: Manifest, settings: Settings) -> 
             word for word in (boot.params or "").split() if word not in own and not word.startswith("root=")
         ]:
             yield f"{config}: add `{' '.join(added)}` to boot_kernel_params, which applies to every group."
-    if booted and any(service.api == "boot-service" for service in settings.openchami):
-        yield f"Once Omnia has provisioned again, delete boot-service's {OVERRIDE}*, which outrank its own."
+    if booted and not rollout.accepted and any(service.api != "bss" for service in settings.openchami):
+        yield f"On boot-service, {OVERRIDE}* outrank Omnia's configurations until `accept` cleans them up."

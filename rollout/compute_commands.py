@@ -7,6 +7,7 @@ from pathlib import Path
 from ..core import events
 from ..core.findings import raise_on_errors
 from ..inventory.places import capped
+from .drivers import host_keys
 from .drivers.boot import Booter
 from .drivers.fleet import Fleet
 from .drivers.gates import Gates
@@ -26,6 +27,7 @@ class Choices:
     exclude: Sequence[str] = ()
     include: Sequence[str] = ()
     stop_after: str | None = None
+    new_keys: Sequence[str] = ()
 
 
 def upgrade(session: Session, manifest: Path, choices: Choices, *, dry_run: bool) -> Rollout:
@@ -39,6 +41,7 @@ def upgrade(session: Session, manifest: Path, choices: Choices, *, dry_run: bool
         state = compute_orders.start(fleet.rules, choices.stop_after)
     state = compute_orders.exclude(state, fleet.rules, choices.exclude)
     _survey(fleet, state, dry_run)
+    session.warnings += [each.as_warning() for each in session.stand_by(opened, dry_run=dry_run)]
     return opened.rollout.but(compute=state) if dry_run else _run(session, opened, fleet, state)
 
 
@@ -51,7 +54,7 @@ def resume(session: Session, manifest: Path | None, choices: Choices, *, refresh
         state = compute_orders.replan(state, before, fleet.rules, choices.units)
     state = compute_orders.resume(state, fleet.rules, choices.units, choices.stop_after)
     state = compute_orders.include(state, fleet.rules, choices.include)
-    return _run(session, opened, fleet, compute_orders.exclude(state, fleet.rules, choices.exclude))
+    return _go_on(session, opened, fleet, state, choices)
 
 
 def rollback(session: Session, manifest: Path | None, choices: Choices, *, everything: bool) -> Rollout:
@@ -60,7 +63,19 @@ def rollback(session: Session, manifest: Path | None, choices: Choices, *, every
     if state.named("done") and not (everything or choices.units or state.holding):
         raise refusal("No SU is being worked on.", "Name finished ones with --unit, or give --all.")
     state = compute_orders.rollback(state, fleet.rules, list(state.units) if everything else choices.units)
-    return _run(session, opened, fleet, compute_orders.exclude(state, fleet.rules, choices.exclude))
+    return _go_on(session, opened, fleet, state, choices)
+
+
+def _go_on(session: Session, opened: Opened, fleet: Fleet, state: Compute, choices: Choices) -> Rollout:
+    state = compute_orders.exclude(state, fleet.rules, choices.exclude)
+    members = {member.hostname: member for unit in opened.rollout.plan for member in unit.members}
+    if strangers := [name for name in choices.new_keys if name not in members]:
+        raise refusal(
+            f"Not a node of this rollout: {', '.join(strangers)}.", "`omnia-rollout plan` lists them."
+        )
+    keys = {name: host_keys.accept_present(session.site, members[name]) for name in choices.new_keys}
+    session.refresh_standby()
+    return _run(session, opened, fleet, state.but(host_keys=state.host_keys | keys))
 
 
 def _started(opened: Opened) -> Compute:
@@ -90,6 +105,9 @@ def _fleet(session: Session, opened: Opened) -> Fleet:
     site, rollout, manifest = session.site, opened.rollout, opened.update.manifest
     slurm = Slurm(site, site.settings.slurm.host or rollout.slurm_host, rollout.id)
     members = {name: [member.hostname for member in unit] for name, unit in rollout.units.items()}
+    accepted = rollout.compute.host_keys if rollout.compute else {}
+    for member in (each for unit in rollout.plan for each in unit.members if each.hostname in accepted):
+        site.ssh.pin(member.address, accepted[member.hostname])
     rules = Rules(members, site.settings.compute.failure_budget, site.settings.compute.reboot_batch)
     return Fleet(Gates(site, manifest, opened.keep, rollout.units, slurm, Booter(site, manifest)), rules)
 

@@ -38,6 +38,10 @@ def preview(settings: Settings, update: Path | None, slurm_conf: Path | None, *,
     partitions = from_slurm_conf(slurm_conf) if slurm_conf else None
     if live:
         partitions = _ask(settings, plan)
+    hostnames = {name: host for host, name in settings.slurm.names.items()}
+    partitions = partitions and {
+        key: {hostnames.get(each, each) for each in nodes} for key, nodes in partitions.items()
+    }
     return Preview(
         plan, manifest, verified, partitions, sorted({each.flag for each in consents}), capped(findings)
     )

@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from ..core import events, telemetry
-from ..core.findings import Failure, Finding, Stage
+from ..core import events, files, telemetry
+from ..core.findings import Failure, Finding, Severity, Stage
 from ..evidence.signing.trust import Trust, load_trust
+from .drivers import standby
 from .drivers.site import Site, reach
 from .machines import compute, oim
 from .machines.common import Problem, problems_of, refusal
@@ -23,7 +24,9 @@ from .state.status import Summary
 from .state.store import Store
 from .update import signing
 from .update.artifacts import Keep, Origin
+from .update.manifest import Package
 from .update.signing import Update
+from .update.values import fold
 
 S = TypeVar("S", compute.Compute, oim.Oim)
 R = TypeVar("R", compute.Outcome, oim.Outcome)
@@ -49,6 +52,7 @@ def drive(
 
 
 KEPT = "artifacts"
+HOST_KEYS = "known_hosts"
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,39 @@ class Session:
             rollout = rollout.but(manifest_file=str(manifest.absolute()))
         return self._opened(rollout, self.verified(rollout))
 
+    def stand_by(self, opened: Opened, *, dry_run: bool) -> list[Finding]:
+        """Before a start: why the rollout could not be resumed from the other OIM hosts."""
+        keep, manifest, found = opened.keep, Path(opened.rollout.manifest_file), []
+        changes = [change for _, change in opened.update.manifest.changes()]
+        artifacts = [
+            each
+            for change in changes
+            for side in (change.update, change.towards("source"))
+            for each in side.artifacts
+        ]
+        packages = {
+            f"{KEPT}/{keep.path(each).name}": keep.path(each)
+            if keep.path(each).exists()
+            else keep.origin.folder / each.file
+            for each in artifacts
+            if isinstance(each, Package)
+        }
+        for host in standby.peers(self.site):
+            with events.step(f"Try a resume from {host.name}"):
+                found += (
+                    standby.rehearse(self.site, host, manifest)
+                    if dry_run
+                    else standby.prepare(self.site, host, manifest, packages)
+                )
+        return found
+
+    def refresh_standby(self) -> None:
+        self.warnings += [
+            each.as_warning()
+            for host in standby.peers(self.site)
+            for each in standby.refresh(self.site, host)
+        ]
+
     def verified(self, rollout: Rollout) -> Update:
         with tempfile.TemporaryDirectory() as folder:
             (copy := Path(folder, "journal.sigstore.json")).write_text(rollout.bundle, encoding="utf-8")
@@ -141,7 +178,15 @@ class Session:
                 events.emit(kind, title, seconds=time.monotonic() - started, part=part)
 
         drive(state, save, shown, advance, failed)
+        self._tell_of_keys(self.current())
         return self.current()
+
+    def _tell_of_keys(self, rollout: Rollout) -> None:
+        if keys := rollout.compute and rollout.compute.host_keys:
+            files.write(path := self.store.folder / HOST_KEYS, "".join(f"{line}\n" for line in keys.values()))
+            message = f"These nodes have new host keys, which this rollout's journal holds: {fold(keys)}."
+            fix = f"For other uses of SSH, and the next rollout, add {path} to your known_hosts."
+            self.warnings.append(Finding(Stage.ROLLOUT, message, fix, Severity.WARNING, field="host_keys"))
 
     def record(self, rollout: Rollout, event: str, **about: object) -> None:
         self.store.record(rollout, event, **about)

@@ -17,6 +17,10 @@ app = new_app(
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="NODE", help="Go on without this node or range; it stays drained.")
 ]
+NewKey = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NODE", help="Trust the host key that this node or range shows now."),
+]
 StopAfter = Annotated[str | None, typer.Option(metavar="SU", help="Pause when this SU is done.")]
 
 
@@ -72,11 +76,14 @@ def resume(
         bool, typer.Option("--refresh-topology", help="Adopt the mapping and topology files as they are now.")
     ] = False,
     update: MovedUpdateOption = None,
+    new_host_key: NewKey = None,
 ) -> Result:
     """Go on with a paused or interrupted upgrade or rollback. No finished SU is repeated unless selected."""
     from ...rollout import compute_commands as commands
 
-    choices = commands.Choices(consents.given, unit or [], _nodes(exclude), _nodes(include), stop_after)
+    choices = commands.Choices(
+        consents.given, unit or [], _nodes(exclude), _nodes(include), stop_after, _nodes(new_host_key)
+    )
     return run(
         options.load(),
         "compute",
@@ -95,11 +102,12 @@ def rollback(
     ] = False,
     exclude: Exclude = None,
     update: MovedUpdateOption = None,
+    new_host_key: NewKey = None,
 ) -> Result:
     """Return the SU in hand to its prior state and to service, and finished SUs if selected."""
     from ...rollout import compute_commands as commands
 
-    choices = commands.Choices(units=unit or [], exclude=_nodes(exclude))
+    choices = commands.Choices(units=unit or [], exclude=_nodes(exclude), new_keys=_nodes(new_host_key))
     return run(
         options.load(),
         "compute",

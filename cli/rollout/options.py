@@ -32,6 +32,9 @@ class SettingsOptions:
     state: Annotated[Path | None, typer.Option(help="The folder of the journal.")] = None
     key: PublicKeyOption = None
     trust: TrustOption = None
+    without_oim: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Go on without this OIM host, which is gone for good.")
+    ] = None
 
     def load(self) -> "Settings":
         """The settings file, with the flags laid over it."""
@@ -43,4 +46,5 @@ class SettingsOptions:
         names = ("mapping", "topology", "state", "key", "trust")
         given = {name: value.absolute() for name in names if (value := getattr(self, name))}
         no_trust = {"key": None, "trust": None} if self.key or self.trust else {}
-        return settings.model_copy(update=no_trust | given)
+        settings = settings.model_copy(update=no_trust | given)
+        return settings.without_oim(self.without_oim) if self.without_oim else settings

@@ -65,6 +65,24 @@ def plan(
     return Result(data | more, found.findings, show)
 
 
+@command(app, "preflight", "omnia-rollout preflight --update update.yml")
+def preflight(
+    options: SettingsOptions,
+    update: Annotated[Path | None, typer.Option(help="The signed update manifest.")] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Try only access: the servers, one node and OpenCHAMI.")
+    ] = False,
+) -> Result:
+    """Try all that a rollout will need at this site, and report all that is missing. It changes nothing."""
+    from ...rollout.preflight import NOT_TRIED, preflight
+
+    tried = preflight(options.load(), update, quick=quick)
+    table = Table(["check", "result"], [*tried.results.items()])
+    return Result(
+        {"checks": tried.results}, tried.findings, [table, f"Only a rollout can show: {NOT_TRIED}."]
+    )
+
+
 @command(app, "sign", "omnia-rollout sign update.yml --key release.key")
 def sign(
     manifest: Annotated[Path, typer.Argument(help="The update manifest.")],

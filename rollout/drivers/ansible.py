@@ -1,6 +1,7 @@
 """Run roles on many hosts, in one call of Ansible."""
 
 import json
+import math
 import os
 import shlex
 import signal
@@ -22,10 +23,16 @@ from ...core.text import map_leaves
 from ...evidence.signing.keys import PASSPHRASE_VARIABLE
 from ...evidence.signing.pkcs11_uri import PIN_VARIABLE
 from ..machines.common import Problem
-from .ssh import Ssh
+from .ssh import KEY_REFUSED, Ssh
 
 PLAYBOOKS = Path(str(resources.files("omnia_guest.rollout") / "playbooks"))
 RESULT = "rollout_result"
+GRACE = 60  # on top of a limit that a host keeps itself, so that its own words arrive
+_LARGEST = 700_000  # characters of a task's result; the runner blanks a larger one
+KEY_FIX = (
+    "Find out why. Put the right key in known_hosts; for a compute node, "
+    "`compute resume --new-host-key NODE` takes the one that it shows now."
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,15 @@ class Host:
 class Played:
     results: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the hosts that succeeded
     failures: dict[str, str] = field(default_factory=dict)
+    unread: set[str] = field(default_factory=set)  # of the failed: nothing shows that the fault is theirs
 
     def problems(self, fix: str) -> list[Problem]:
-        return [Problem(message=why, fix=fix, node=name) for name, why in self.failures.items()]
+        return [
+            Problem(message=why, fix=KEY_FIX, node=name, pauses=True)
+            if KEY_REFUSED in why
+            else Problem(message=why, fix=fix, node=name, pauses=name in self.unread)
+            for name, why in self.failures.items()
+        ]
 
     def only(self, host: Host, fix: str) -> dict[str, Any]:
         """The result of a host that the whole step depends on."""
@@ -62,7 +75,8 @@ class Ansible:
     def together(self, roles: Mapping[str, Sequence[Host]], *, seconds: float) -> list[Played]:
         """Each role on its hosts, in one call: starting Ansible costs more than most steps do.
 
-        `seconds` is one host's time. A host that Ansible does not report as finished has failed.
+        A host fails when one of its tasks takes over `seconds`, and the others go on. A host that Ansible
+        does not report as finished has failed too.
         """
         hosts: dict[str, tuple[str, Host]] = {}
         for role, theirs in roles.items():
@@ -70,14 +84,14 @@ class Ansible:
         if not hosts:
             return [Played() for _ in roles]
         waves = -(-len(hosts) // self.ssh.settings.forks)
-        limit = int((seconds + 120) * waves)
+        limit = int((3 * seconds + 120) * waves)  # for a role that outlasts or lifts its tasks' limits
         with (
             files.scratch(self.scratch) as folder,
             (logs.folder() / "ansible.log").open("a", encoding="utf-8") as log,
             _interruption() as interrupted,
         ):
             folder.chmod(0o700)
-            files.write(folder / "hosts.json", json.dumps(self._inventory(hosts)), mode=0o600)
+            files.write(folder / "hosts.json", json.dumps(self._inventory(hosts, seconds)), mode=0o600)
             listener = _Listener(log)
             ran = ansible_runner.run(
                 private_data_dir=str(folder),
@@ -86,10 +100,13 @@ class Ansible:
                 envvars=self._environment(),
                 event_handler=listener,
                 cancel_callback=interrupted.is_set,
-                settings={"job_timeout": limit, "pexpect_timeout": 1, "suppress_output_file": True},
-                suppress_env_files=True,
+                timeout=limit,
+                suppress_env_files=True,  # with which the runner drops `settings`
                 quiet=True,
             )
+        for key in hosts if ran.status in ("timeout", "canceled") else listener.late:
+            if address := hosts[key][1].address:
+                self.ssh.drop(address)
         if interrupted.is_set():
             raise KeyboardInterrupt
         if not listener.started:
@@ -105,7 +122,7 @@ class Ansible:
     def one(self, role: str, host: Host, *, seconds: float, fix: str) -> dict[str, Any]:
         return self.play(role, [host], seconds=seconds).only(host, fix)
 
-    def _inventory(self, hosts: Mapping[str, tuple[str, Host]]) -> dict[str, Any]:
+    def _inventory(self, hosts: Mapping[str, tuple[str, Host]], seconds: float) -> dict[str, Any]:
         ssh = self.ssh.settings
         here = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
         there = {
@@ -113,11 +130,16 @@ class Ansible:
             "ansible_become": ssh.user != "root",
             "ansible_python_interpreter": "/usr/bin/python3",
         }
-        listed = {
-            key: {**(there | {"ansible_host": host.address} if host.address else here)}
-            | {"rollout_role": role, "rollout": map_leaves(host.variables, _as_text)}
-            for key, (role, host) in hosts.items()
-        }
+        listed: dict[str, Any] = {}
+        for key, (role, host) in hosts.items():
+            listed[key] = {"rollout_role": role, "rollout": map_leaves(host.variables, _as_text)}
+            listed[key] |= {
+                "rollout_seconds": max(1, math.ceil(seconds)),
+                **(there if host.address else here),
+            }
+            if host.address:
+                options = _as_text(shlex.join(self.ssh.options_for(host.address)))
+                listed[key] |= {"ansible_host": host.address, "ansible_ssh_args": options}
         return {"all": {"hosts": listed}}
 
     def _environment(self) -> dict[str, str]:
@@ -128,6 +150,7 @@ class Ansible:
             "ANSIBLE_FORKS": str(self.ssh.settings.forks),
             "ANSIBLE_ROLES_PATH": os.pathsep.join(map(str, [*self.roles, PLAYBOOKS / "roles"])),
             "ANSIBLE_SSH_ARGS": shlex.join(self.ssh.options),
+            "MAX_EVENT_RES": str(_LARGEST),
             # ansible-runner adds our own environment, and writes all of it to a file.
             PASSPHRASE_VARIABLE: "",
             PIN_VARIABLE: "",
@@ -139,6 +162,8 @@ class _Listener:
         self._log = log
         self._seen = Played()
         self._finished: set[str] = set()
+        self._blank: dict[str, str] = {}
+        self.late: list[str] = []
         self.started = False
         self.errors = ""
 
@@ -151,10 +176,16 @@ class _Listener:
         elif kind == "runner_on_ok":
             if RESULT in (source := result.get("ansible_facts", {}) | result):
                 self._seen.results[host] = source[RESULT]
+                self._blank.pop(host, None)
+            elif not result:
+                self._blank[host] = (
+                    f"{data.get('task')}: its result is over {_LARGEST:,} characters, and was lost."
+                )
         elif kind == "runner_on_unreachable":
             self._seen.failures[host] = f"SSH failed: {_reason(result)}"
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
             self._seen.failures[host] = f"{data.get('task')}: {_reason(result)}"
+            self.late += [host] if "timedout" in result else []
         elif kind == "playbook_on_stats":
             self._finished = set(data["processed"]) - set(data["failures"]) - set(data["dark"])
         elif kind in ("verbose", "error"):
@@ -163,10 +194,12 @@ class _Listener:
 
     def played(self, names: Mapping[str, str], silence: str) -> Played:
         """`names` gives each host's own name by its name in the inventory."""
-        done, seen = self._finished, self._seen
+        done, seen = self._finished - self._blank.keys(), self._seen
+        failures = self._blank | seen.failures
         return Played(
             {name: seen.results.get(key, {}) for key, name in names.items() if key in done},
-            {name: seen.failures.get(key, silence) for key, name in names.items() if key not in done},
+            {name: failures.get(key, silence) for key, name in names.items() if key not in done},
+            {name for key, name in names.items() if key not in done and key not in seen.failures},
         )
 
 

@@ -1,18 +1,19 @@
-"""Update diskless nodes: assign what each boots, notice drift, and reboot."""
+"""Update diskless nodes: assign what each boots, and notice drift."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ...core import events
-from ...core.findings import Stage
+from ...core import network
+from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import redact
+from ..gateway import patiently
 from ..machines.common import Problem
 from ..machines.compute import Assignment
 from ..planning.plan import Member
 from ..update.manifest import Boot, Manifest, Side
-from ..update.values import fold
-from . import openchami
+from . import openchami, reboot
 from .ansible import Host
 from .site import Site
 
@@ -60,7 +61,9 @@ class Booter:
     def drift(self, members: Sequence[Member], side: Side, priors: Mapping[str, Assignment]) -> list[Problem]:
         members = [member for member in members if member.hostname in priors]
         live = self.live(members)
-        fix = "Something else wrote it, perhaps Omnia's provisioning. Put it back, or resume with --unit."
+        fix = (
+            "Put it back. Or repeat its SU: `compute rollback` if it is in hand, `resume --unit` if finished."
+        )
         return [
             _drift(member.hostname, live.get(member.hostname), fix)
             for member in members
@@ -68,31 +71,51 @@ class Booter:
         ]
 
     def assign(
-        self, members: Sequence[Member], side: Side, priors: Mapping[str, Assignment]
+        self, members: Sequence[Member], side: Side, priors: Mapping[str, Assignment], unit: str = ""
     ) -> list[Problem]:
         for service, theirs in openchami.by_service(members, self.site.settings.openchami):
             wanted = {member: self.wanted(member, side, priors[member.hostname]) for member in theirs}
-            access = {"token_file": service.settings.token_file, "ca": service.settings.ca}
-            host = Host("openchami", None, {"requests": service.changes(wanted), **access})
-            fix = "Check the boot service and the token."
-            self.site.ansible.one(
-                "omnia_rollout_assign", host, seconds=self.site.settings.step_seconds, fix=fix
-            )
+            self._send(service, partial(service.changes, wanted, unit))
         return self.drift(members, side, priors)
 
+    def tidy(self, members: Sequence[Member]) -> list[Member]:
+        """Remove our configurations, with no change to what a node boots. Returns who still needs one."""
+        left = []
+        for service, theirs in openchami.by_service(members, self.site.settings.openchami):
+            if service.settings.api == "bss" or not (ours := service.overridden(theirs)):
+                continue
+            before = service.assignments(theirs)
+            live = {each: before[each.hostname] for each in theirs if each.hostname in before}
+            self._send(service, partial(service.handed_back, live))
+            self._send(service, partial(service.changes, live, "accepted"))
+            if service.assignments(theirs) != before:
+                message = "The nodes' assignments changed while our configurations were removed."
+                raise Failure(Finding(Stage.ROLLOUT, message, "Compare them with the manifest."))
+            left += service.overridden(ours)
+        return left
+
+    def _send(self, service: openchami.Service, changes: Callable[[], list[openchami.Request]]) -> None:
+        """The requests are worded again for each try: one that got no answer may have worked."""
+        access = service.settings.model_dump(include={"token_file", "token_command", "ca"})
+
+        def once() -> None:
+            if not (requests := changes()):
+                return
+            host, fix = (
+                Host("openchami", None, {"requests": requests, **access}),
+                "Check the boot service and the token.",
+            )
+            done = self.site.ansible.one(
+                "omnia_rollout_assign", host, seconds=self.site.settings.step_seconds, fix=fix
+            )
+            if done.get("again"):
+                raise network.Unavailable(done["again"], may_pass=True)
+
+        with openchami.understood(service.settings):
+            patiently(once, service.settings.retry_seconds)
+
     def reboot(self, members: Sequence[Member], boot_ids: Mapping[str, str]) -> list[Problem]:
-        policy = self.site.settings.compute
-        failed = self._reboot(members, boot_ids)
-        if failed and policy.power_cycle:
-            events.note(f"Power-cycling {fold(failed)}")
-            host = Host("power", None, {"command": policy.power_cycle, "nodes": list(failed)})
-            hook = self.site.ansible.play("omnia_rollout_power_cycle", [host], seconds=policy.reboot_seconds)
-            if hook.failures:
-                failed = {name: f"{why} {hook.failures['power']}" for name, why in failed.items()}
-            else:
-                failed = self._reboot([member for member in members if member.hostname in failed], boot_ids)
-        fix = "Look at its console. To get past a dead node, see --exclude and `compute.failure_budget`."
-        return [Problem(message=why, fix=fix, node=name) for name, why in failed.items()]
+        return list(reboot.reboot(self.site, members, boot_ids).problems)
 
     def running(
         self, member: Member, side: Side, prior: Assignment, facts: Mapping[str, Any]
@@ -107,18 +130,6 @@ class Booter:
         release = self._boot(member, side).kernel_release
         if release and facts.get("kernel") != release:
             yield f"It runs the kernel {facts.get('kernel')}, not {release}."
-
-    def _reboot(self, members: Sequence[Member], boot_ids: Mapping[str, str]) -> dict[str, str]:
-        seconds = self.site.settings.compute.reboot_seconds
-        hosts = [
-            Host(each.hostname, each.address, {"boot_id": boot_ids[each.hostname], "seconds": seconds})
-            for each in members
-        ]
-        played = self.site.ansible.play("omnia_rollout_reboot", hosts, seconds=2 * seconds)
-        same = [
-            name for name, found in played.results.items() if found.get("boot_id", "") in ("", boot_ids[name])
-        ]
-        return played.failures | dict.fromkeys(same, "Its boot id has not changed, so it did not reboot.")
 
     def _boot(self, member: Member, side: Side) -> Boot:
         boot = self.manifest.change(str(member.entry)).towards(side).boot
@@ -135,4 +146,5 @@ def _words(assignment: Assignment | None) -> str:
 
 
 def _drift(node: str, live: Assignment | None, fix: str) -> Problem:
-    return Problem(message=f"Its boot assignment has drifted: it is now {_words(live)}.", fix=fix, node=node)
+    message = f"Its boot assignment has drifted: it is now {_words(live)}."
+    return Problem(message=message, fix=fix, node=node, pauses=True)

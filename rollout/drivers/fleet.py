@@ -1,13 +1,14 @@
 """Carry out the compute machine's steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...core.findings import raise_on_errors
 from ..machines import compute
 from ..machines.common import Problem
 from ..machines.compute import Compute, Outcome, Rules
 from ..planning.plan import Member
+from . import reboot
 from .ansible import Host
 from .gates import Gates
 from .site import MEND, failed_checks, wrong_versions
@@ -19,12 +20,20 @@ class Fleet:
     rules: Rules
 
     def act(self, state: Compute) -> Outcome:
+        outcome = self._step(state)
+        if any("SSH failed" in each.message or state.step == "reboot" for each in outcome.problems):
+            return replace(outcome, problems=[*outcome.problems, *self.gates.slurm.login_problems()])
+        return outcome
+
+    def _step(self, state: Compute) -> Outcome:
         slurm = self.gates.slurm
         everyone = self.gates.units[state.unit] if state.unit else []
         members = [member for member in everyone if member.hostname not in state.left_out]
         nodes = [member.hostname for member in members]
         left_out = [member.hostname for member in everyone if member.hostname in state.left_out]
         match state.step:
+            case "recheck" if state.once_checked:
+                return self.gates.reliance(state, members, self.rules)
             case "gate" | "recheck":
                 return self.gates.readiness(state, members)
             case "drain":
@@ -35,10 +44,8 @@ class Fleet:
                 return self._update(state, members, everyone)
             case "reboot":
                 batch = set(compute.batch(state, self.rules))
-                return Outcome(
-                    self.gates.booter.reboot(
-                        [each for each in members if each.hostname in batch], state.to_reboot
-                    )
+                return reboot.reboot(
+                    self.gates.site, [each for each in members if each.hostname in batch], state.to_reboot
                 )
             case "validate":
                 return Outcome(self._validate(state, members))
@@ -66,7 +73,10 @@ class Fleet:
         drifted = booter.priors(assigned, state.prior)[1]
         untouchable = {each.node for each in drifted}
         problems = booter.assign(
-            [each for each in assigned if each.hostname not in untouchable], state.heading, state.prior
+            [each for each in assigned if each.hostname not in untouchable],
+            state.heading,
+            state.prior,
+            str(state.unit),
         )
         problems = [each for each in (*drifted, *problems) if each.node not in state.left_out]
         problems += site.install(installs, state.heading, keep)
@@ -79,14 +89,16 @@ class Fleet:
 
     def _validate(self, state: Compute, members: Sequence[Member]) -> list[Problem]:
         site, booter, hosts = self.gates.site, self.gates.booter, []
-        for member in members:
+        late = reboot.wait_for_cloud_init(site, booter.among(members), state.cloud_init_before)
+        unfinished = {each.node for each in late}
+        for member in (each for each in members if each.hostname not in unfinished):
             group = site.settings.compute.groups.get(member.functional_group)
             checks = site.checks(site.settings.compute, *filter(None, [group]))
             checks["services"] += self.gates.change(member).restart
             packages = list(self.gates.change(member).update.versions)
             hosts.append(Host(member.hostname, member.address, {**checks, "packages": packages}))
         played = site.inspect(hosts)
-        problems = played.problems(MEND)
+        problems = [*late, *played.problems(MEND)]
         for member in (each for each in members if each.hostname in played.results):
             name, facts = member.hostname, played.results[member.hostname]
             payload = self.gates.change(member).towards(state.heading)

@@ -1,32 +1,26 @@
 """Read OpenCHAMI's inventory and boot assignments, and word the requests that change an assignment."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 from ...core import network, secrets
 from ...core.findings import Failure, Finding, Stage
-from ...core.text import read_text
+from ..gateway import Denied, Gateway, patiently
 from ..machines.common import Problem
 from ..machines.compute import Assignment
 from ..planning.plan import Member
 from ..planning.settings import OpenChami
 from ..update.manifest import Boot
+from .boot_service import OVERRIDE as OVERRIDE
+from .boot_service import Configurations, read
+from .boot_service import Request as Request
 
-OVERRIDE = "omnia-rollout-"  # starts the name of each boot-service configuration that we make
-Request = dict[str, Any]
 _ROOT = re.compile(r"(?<!\S)root=\S*")
-# What boot-service adds to a configuration's score for each entry that matches a node.
-_POINTS = {"macs": 100, "nids": 75, "hosts": 50, "groups": 25}
-_TOP_PRIORITY = 100
-
-
-class _Winner(NamedTuple):
-    score: int
-    priority: int
-    assignment: Assignment
+_LISTS = {"bss": "boot/v1/bootparameters", "boot-service": "bootconfigurations"}
 
 
 def assignment(boot: Boot, own: Assignment) -> Assignment:
@@ -65,13 +59,10 @@ class Service:
     def __init__(self, settings: OpenChami) -> None:
         self.settings = settings
         self._smd = settings.url / "hsm/v2"
-        path = "boot/v1/bootparameters" if settings.api == "bss" else "bootconfigurations"
-        self._base = settings.boot_url or settings.url
-        self._boot = self._base / path
 
     def disagreements(self, members: Sequence[Member]) -> list[Problem]:
         """SMD's node ids can move with the mapping file's row order, so nodes are joined on the MAC."""
-        with self._understood():
+        with understood(self.settings):
             self._get(self._smd / "service/ready")
             ids = self._components()
             groups = {
@@ -94,19 +85,20 @@ class Service:
 
     def assignments(self, members: Sequence[Member]) -> dict[str, Assignment]:
         """By hostname. A node with no assignment by its MAC or id is left out."""
-        with self._understood():
-            if self.settings.api == "bss":
-                live = self._bss()
+        with understood(self.settings):
+            if found := self._configurations():
+                live = {mac: each.assignment for mac, each in found.winners(found.all).items()}
             else:
-                live = {mac: each.assignment for mac, each in self._winners(self._get(self._boot)).items()}
+                live = self._bss()
         return {member.hostname: live[member.mac] for member in members if member.mac in live}
 
-    def changes(self, wanted: Mapping[Member, Assignment]) -> list[Request]:
-        """Requests that name these nodes, and never a group."""
-        if self.settings.api == "boot-service":
-            with self._understood():
-                return list(self._overrides(wanted))
-        with self._understood():
+    def changes(self, wanted: Mapping[Member, Assignment], label: str = "") -> list[Request]:
+        """Requests that name these nodes, and never a group. `label` is the SU's."""
+        with understood(self.settings):
+            if found := self._configurations():
+                return list(
+                    found.overrides({str(member.mac): each for member, each in wanted.items()}, label)
+                )
             ids = self._with_cloud_init()
         names: dict[tuple[str, str, Assignment], list[str | None]] = defaultdict(list)
         for member, each in wanted.items():
@@ -121,6 +113,26 @@ class Service:
             for (method, key, each), those in names.items()
         ]
 
+    def overridden(self, members: Sequence[Member]) -> list[Member]:
+        """Those that one of our own configurations names."""
+        with understood(self.settings):
+            ours = found.ours if (found := self._configurations()) else []
+            macs = {mac.lower() for each in ours for mac in each["spec"].get("macs") or []}
+        return [member for member in members if member.mac in macs]
+
+    def handed_back(self, live: Mapping[Member, Assignment]) -> list[Request]:
+        with understood(self.settings):
+            found = self._configurations()
+            return list(found.handed_back({str(each.mac): live[each] for each in live})) if found else []
+
+    def _configurations(self) -> Configurations | None:
+        api, base = _located(self.settings)
+        return Configurations(base, self._get) if api == "boot-service" else None
+
+    @property
+    def _boot(self) -> secrets.Url:
+        return _located(self.settings)[1] / _LISTS["bss"]
+
     def _with_cloud_init(self) -> dict[str, str]:
         """The ids, by MAC, of the nodes for which BSS holds cloud-init data. It does so only on etcd."""
         hosts = {
@@ -131,56 +143,11 @@ class Service:
         }
         return {mac: id for mac, id in self._components().items() if id in hosts} if hosts else {}
 
-    def _overrides(self, wanted: Mapping[Member, Assignment]) -> Iterator[Request]:
-        # Its BSS-style PUT rewrites the first configuration that matches, which is the whole group's.
-        configurations = self._get(self._boot)
-        uids = {each["metadata"]["name"]: each["metadata"]["uid"] for each in configurations}
-        omnias = self._winners(
-            [each for each in configurations if not each["metadata"]["name"].startswith(OVERRIDE)]
-        )
-        for member, each in wanted.items():
-            name = f"{OVERRIDE}{member.hostname}"
-            rival, macs = omnias.get(str(member.mac)), [member.mac]
-            if rival and (rival.score, rival.priority) >= (_POINTS["macs"], _TOP_PRIORITY):
-                # Each mention scores. The node's id would too, but may later be another node's.
-                macs *= rival.score // _POINTS["macs"] + 1
-            body = {
-                "metadata": {"name": name},
-                "spec": {"macs": macs, **each.model_dump(), "priority": _TOP_PRIORITY},
-            }
-            needed = not rival or rival.assignment != each
-            if name in uids:
-                url = (self._boot / uids[name]).reveal()
-                yield (
-                    {"method": "PUT", "url": url, "body": body}
-                    if needed
-                    else {"method": "DELETE", "url": url}
-                )
-            elif needed:
-                yield {"method": "POST", "url": self._boot.reveal(), "body": body}
-
-    def _winners(self, configurations: Sequence[Mapping[str, Any]]) -> dict[str, _Winner]:
-        """For each MAC that is listed, boot-service's choice: by score, then priority, then name."""
-        scores: dict[str, Counter[int]] = defaultdict(Counter)
-        specs = [each["spec"] for each in sorted(configurations, key=lambda each: each["metadata"]["name"])]
-        for index, spec in enumerate(specs):
-            for mac in spec.get("macs") or []:
-                scores[mac.lower()][index] += _POINTS["macs"]
-        if broad := {index: spec for index, spec in enumerate(specs) if _may_beat_a_mac(spec)}:
-            for node in (each["spec"] for each in self._get(self._base / "nodes")):
-                if own := scores.get(node.get("bootMac", "").lower()):
-                    own.update({index: _score_without_macs(spec, node) for index, spec in broad.items()})
-        winners = {}
-        for mac, own in scores.items():
-            score, priority, first = max((own[at], specs[at].get("priority", 0), -at) for at in own)
-            winners[mac] = _Winner(score, priority, _assignment(specs[-first]))
-        return winners
-
     def _bss(self) -> dict[str, Assignment]:
         entries = self._entries()
-        live = {mac.lower(): _assignment(each) for each in entries for mac in each.get("macs") or []}
+        live = {mac.lower(): read(each) for each in entries for mac in each.get("macs") or []}
         # On etcd, BSS files a MAC under the node's id.
-        if by_id := {host: _assignment(each) for each in entries for host in each.get("hosts") or []}:
+        if by_id := {host: read(each) for each in entries for host in each.get("hosts") or []}:
             return {mac: by_id[id] for mac, id in self._components().items() if id in by_id} | live
         return live
 
@@ -194,36 +161,54 @@ class Service:
         return {each["MACAddress"].lower(): each.get("ComponentID", "") for each in interfaces}
 
     def _get(self, url: secrets.Url) -> Any:
-        token = self.settings.token_file and secrets.register(read_text(self.settings.token_file).strip())
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        response = network.request("GET", url, ca=self.settings.ca, headers=headers)
-        if response.status_code != 200:
-            raise OSError(f"{url.path} gave {response.status_code} {response.reason}")
-        return response.json() or []  # Go writes an empty list as null
-
-    @contextmanager
-    def _understood(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            message = f"OpenCHAMI at {self.settings.url.host} gave no usable answer: {error}."
-            fix = "Check the service, and `url`, `api`, `ca` and the token under `openchami`. Tokens expire."
-            raise Failure(Finding(Stage.ROLLOUT, secrets.redact(message), fix, field="openchami")) from None
+        answer = patiently(lambda: _gateway(self.settings).ask("GET", url), self.settings.retry_seconds)
+        return answer.json() or []  # Go writes an empty list as null
 
 
-def _may_beat_a_mac(spec: Mapping[str, Any]) -> bool:
-    most = sum(_POINTS[key] * len(spec.get(key) or []) for key in ("nids", "hosts", "groups"))
-    return most > 0 if spec.get("macs") else most >= _POINTS["macs"]
+def _gateway(settings: OpenChami) -> Gateway:
+    return Gateway(settings.ca, settings.token_file, settings.token_command)
 
 
-def _score_without_macs(spec: Mapping[str, Any], node: Mapping[str, Any]) -> int:
-    own = {
-        "nids": [node.get("nid", 0)],
-        "hosts": ["*", node.get("xname"), node.get("hostname")],
-        "groups": node.get("groups") or [],
-    }
-    return sum(_POINTS[key] for key in own for each in spec.get(key) or [] if each in own[key])
+@cache
+def _located(settings: OpenChami) -> tuple[str, secrets.Url]:
+    """The boot API and its base URL. Omnia's gateway has boot-service under a path of its own."""
+    base: secrets.Url = settings.boot_url or settings.url
+    places = [("bss", base), ("boot-service", base)]
+    places += [] if settings.boot_url else [("boot-service", base / "boot-service")]
+    if len(places := [each for each in places if settings.api in (None, each[0])]) == 1:
+        return places[0]
+
+    def look() -> tuple[str, secrets.Url]:
+        found: dict[str, secrets.Url] = {}
+        refusals = []
+        for api, url in (each for each in places if each[0] not in found):
+            try:
+                if not _gateway(settings).ask("GET", url / _LISTS[api]).text.lstrip().startswith("<"):
+                    found[api] = url  # not a web server's page
+            except Denied:
+                raise
+            except network.Unavailable as error:
+                refusals.append(error)
+        if len(found) > 1:
+            raise OSError(
+                "both BSS's API and boot-service's answer, so `api` must say which the nodes boot from"
+            )
+        if found:
+            return found.popitem()
+        # HAProxy answers 503 for a path that it does not have, too.
+        said = "; ".join(dict.fromkeys(map(str, refusals))) or "no boot service lists its entries"
+        raise network.Unavailable(said, may_pass=any(each.may_pass for each in refusals))
+
+    return patiently(look, settings.retry_seconds)
 
 
-def _assignment(entry: Mapping[str, Any]) -> Assignment:
-    return Assignment(**{key: entry.get(key) or "" for key in ("kernel", "initrd", "params")})
+@contextmanager
+def understood(settings: OpenChami) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        message = f"OpenCHAMI at {settings.url.host} gave no usable answer: {error}."
+        fix = "Check the service, and `url`, `api` and `ca` under `openchami`."
+        if isinstance(error, Denied):
+            fix = "Renew the token in `token_file`, or give a `token_command` that prints a new one."
+        raise Failure(Finding(Stage.ROLLOUT, secrets.redact(message), fix, field="openchami")) from None

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.findings import Stage, raise_on_errors
+from ...core.secrets import redact
 from ..machines.common import Problem, problems_of, refusal
 from ..machines.oim import Oim, Outcome, Role, Seen
+from ..planning.settings import Ha
 from ..planning.settings import Oim as OimSettings
 from ..update.artifacts import Keep
 from ..update.manifest import Change, Manifest
-from .ansible import Host
-from .site import MEND, Site, failed_checks, wrong_versions
+from .ansible import GRACE, Host
+from .site import MEND, OIM_FIX, Site, failed_checks, wrong_versions
 
 # Omnia 2.3 and later keep the version in the first file, earlier ones in the second.
 OMNIA_VERSION = (
@@ -59,10 +61,9 @@ class Pair:
                 return Outcome(self.site.endpoint_problems(self.oim.ha.seconds))
             case "migrate":
                 command = self.manifest.migration and self.manifest.migration.command
-                target = Host(host, self._address(host), {"command": command})
-                self.site.ansible.one(
-                    "omnia_rollout_migrate", target, seconds=self.site.settings.step_seconds, fix=MEND
-                )
+                seconds = self.site.settings.step_seconds
+                target = Host(host, self._address(host), {"command": command, "seconds": seconds})
+                self.site.ansible.one("omnia_rollout_migrate", target, seconds=seconds + GRACE, fix=MEND)
             case "finish":
                 return self._finish(state)
         return Outcome()
@@ -84,37 +85,15 @@ class Pair:
         return replace(seen, problems=problems)
 
     def _observe(self, state: Oim) -> Outcome:
-        names = [host.name for host in self.oim.hosts]
         # A replica needs a moment to catch up after a switch. A host in repair is not waited for.
-        patience = 0 if state.unsound else self.site.settings.check_seconds
-        asked = {"commands": self._commands(), "state_check": self.oim.state_check, "seconds": patience}
-        ha, played = self.site.inspect_after(
-            {self.oim.ha.role: [self._asked("status", name) for name in names]},
-            [Host(name, self._address(name), asked) for name in names],
-            self.oim.ha.seconds,
-        )
-        hosts = {}
-        for name in names:
-            status, facts = ha.results.get(name, {}), played.results.get(name, {})
-            unready = [*filter(None, [ha.failures.get(name), played.failures.get(name)])]
-            unready += [*status.get("problems", []), *facts.get("failed", [])]
-            said = facts.get("commands", {})
-            problems = [Problem(message=each, fix=_HA_FIX, node=name) for each in unready]
-            hosts[name] = Seen(
-                _role(name, ha.results), said.get("version"), said.get("state_version"), problems
-            )
-        switched = state.leaving and state.host and hosts[state.host].role == "active"
-        return Outcome(
-            hosts=hosts,
-            endpoint=self.site.endpoint_problems(self.site.settings.check_seconds if switched else 0),
-        )
+        patience = self.site.settings.check_seconds
+        hosts = observe(self.site, self.oim, 0 if state.unsound else patience)
+        serves = any(host.role == "active" for host in hosts.values())
+        return Outcome(hosts=hosts, endpoint=self.site.endpoint_problems(patience if serves else 0))
 
     def _validate(self, state: Oim, names: Sequence[str]) -> list[Problem]:
         versions, goal = self.change.towards(state.goal).versions, self.manifest.version(state.goal)
-        asked = self.site.checks(self.oim) | {
-            "commands": self._commands(),
-            "state_check": self.oim.state_check,
-        }
+        asked = _checks(self.site, self.oim)
         played = self.site.inspect(
             [Host(name, self._address(name), {**asked, "packages": list(versions)}) for name in names]
         )
@@ -130,25 +109,10 @@ class Pair:
             problems += failed_checks(name, facts, wrong)
         return problems
 
-    def _commands(self) -> dict[str, str | None]:
-        return {
-            "version": self.oim.version_command or OMNIA_VERSION,
-            "state_version": self.oim.state_version_command,
-        }
-
     def _ha(self, action: str, name: str) -> None:
-        self.site.ansible.one(
-            self.oim.ha.role, self._asked(action, name), seconds=2 * self.oim.ha.seconds, fix=_HA_FIX
-        )
-
-    def _asked(self, action: str, name: str) -> Host:
-        (peer,) = (host.name for host in self.oim.hosts if host.name != name)
-        ha = self.oim.ha
-        return Host(
-            name,
-            self._address(name),
-            {"action": action, "node": name, "peer": peer, "options": ha.options, "seconds": ha.seconds},
-        )
+        host = Host(name, self._address(name), _asked(self.oim, action, name))
+        # Pacemaker is waited for before and after the change.
+        self.site.ansible.one(self.oim.ha.role, host, seconds=2 * self.oim.ha.seconds + GRACE, fix=_HA_FIX)
 
     def _address(self, name: str) -> str:
         addresses = {host.name: host.address for host in self.oim.hosts}
@@ -158,6 +122,59 @@ class Pair:
                 "Put it back under `oim.hosts`.",
             )
         return addresses[name]
+
+
+def observe(site: Site, oim: OimSettings, patience: float, *, roles: bool = True) -> dict[str, Seen]:
+    """Each host's role, versions and health."""
+    checks = _checks(site, oim) | {"seconds": patience}
+    asked = [Host(each.name, each.address, _asked(oim, "status", each.name)) for each in oim.hosts if roles]
+    inspected = [Host(each.name, each.address, checks) for each in oim.hosts]
+    ha, played = site.inspect_after({oim.ha.role: asked}, inspected, oim.ha.seconds)
+    hosts = {}
+    for name in (host.name for host in oim.hosts):
+        unready = [each for each in (*ha.problems(_HA_FIX), *played.problems(OIM_FIX)) if each.node == name]
+        said = ha.results.get(name, {}).get("problems", [])
+        unready += [Problem(message=each, fix=_HA_FIX, node=name) for each in said]
+        facts = played.results.get(name, {"failed": []})
+        failed = failed_checks(name, facts)
+        stale = [
+            each for each in failed if "stale" not in facts or each.message in map(redact, facts["stale"])
+        ]
+        versions = [facts.get("commands", {}).get(key) for key in ("version", "state_version")]
+        failing = [each for each in failed if each not in stale]
+        hosts[name] = Seen(_role(name, ha.results), versions[0], versions[1], [*unready, *stale], failing)
+    return hosts
+
+
+def health(site: Site) -> list[Problem]:
+    """What keeps compute nodes from relying on the OIM. Roles count where the HA software is described."""
+    if not (oim := site.settings.oim):
+        return []
+    roles = len(oim.hosts) == 2 and bool(oim.ha.options or oim.ha.role != Ha().role)
+    hosts = observe(site, oim, site.settings.check_seconds, roles=roles)
+    problems = [each for host in hosts.values() for each in host.problems]
+    if roles and sorted(host.role for host in hosts.values()) != ["active", "passive"]:
+        seen = ", ".join(f"{name} is {host.role}" for name, host in hosts.items())
+        problems.append(
+            Problem(message=f"The OIM pair lacks one active and one passive host: {seen}.", fix=OIM_FIX)
+        )
+    return [*problems, *site.endpoint_problems(site.settings.check_seconds)]
+
+
+def _checks(site: Site, oim: OimSettings) -> dict[str, Any]:
+    commands = {"version": oim.version_command or OMNIA_VERSION, "state_version": oim.state_version_command}
+    return site.checks(oim) | {"commands": commands, "state_check": oim.state_check}
+
+
+def _asked(oim: OimSettings, action: str, name: str) -> dict[str, Any]:
+    (peer,) = (host.name for host in oim.hosts if host.name != name)
+    return {
+        "action": action,
+        "node": name,
+        "peer": peer,
+        "options": oim.ha.options,
+        "seconds": oim.ha.seconds,
+    }
 
 
 def require_pair(oim: OimSettings | None) -> OimSettings:

@@ -7,15 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core import network, wait
+from ...core import network, process, wait
+from ...core.findings import Stage
+from ..gateway import Denied, Gateway
 from ..machines.common import Problem
 from ..planning.settings import Health, Settings
 from ..update.artifacts import Keep
 from ..update.manifest import Change, Side
-from .ansible import Ansible, Host, Played
-from .ssh import Replica, Ssh
+from .ansible import GRACE, Ansible, Host, Played
+from .ssh import Replica, Ssh, complaint
 
 MEND = "Mend the host; ansible.log in the logs has more."
+OIM_FIX = "Mend that host. If it is gone for good, go on with --without-oim NAME."
+# `test -e` says no also when it cannot tell, as on a stale mount.
+_EXISTING = """\
+for path; do
+    said=$(LC_ALL=C stat -- "$path" 2>&1) && echo "$path" && continue
+    case $said in *"No such file or directory" | *"Not a directory") ;; *) echo "$said" >&2; exit 1 ;; esac
+done"""
 
 
 @dataclass(frozen=True)
@@ -63,37 +72,52 @@ class Site:
                 )
             )
         return self.ansible.play(
-            "omnia_rollout_packages", listed, seconds=self.settings.step_seconds
+            "omnia_rollout_packages", listed, seconds=self.settings.step_seconds + GRACE
         ).problems(MEND)
 
     def omnia_locks(self) -> list[Problem]:
         """Omnia's own upgrade leaves a file while it runs: here, or on an OIM host."""
-        paths = self.settings.omnia_locks
-        held = [path for path in paths if Path(path).exists()]
-        script = 'for path; do [ ! -e "$path" ] || echo "$path"; done'
-        for host in self.settings.oim.hosts if self.settings.oim else ():
-            found = self.ssh.run(host.address, "sh", "-c", script, "sh", *paths).stdout
-            held += [f"{path} on {host.name}" for path in found.splitlines()]
-        fix = "Let Omnia's own upgrade or rollback finish, then go on."
-        return [Problem(message=f"Omnia's upgrade lock is held: {path}.", fix=fix) for path in held]
+        paths, problems = self.settings.omnia_locks, []
+        look = ("sh", "-c", _EXISTING, "sh", *paths)
+        found = {"this machine": process.run(look, stage=Stage.ROLLOUT, timeout=120, check=False)}
+        for host in self.settings.oim.hosts if self.settings.oim and paths else ():
+            found[host.name] = self.ssh.run(host.address, *look)
+        for where, ran in found.items():
+            fix = "Let Omnia's own upgrade or rollback finish, then go on."
+            for path in (line for line in ran.stdout.splitlines() if line in paths):
+                problems.append(Problem(message=f"Omnia's upgrade lock is held: {path} on {where}.", fix=fix))
+            if ran.returncode:
+                message = f"Omnia's upgrade lock cannot be read on {where}: {complaint(ran)}"
+                fix = "Check `omnia_locks`, or run as root." if where == "this machine" else OIM_FIX
+                problems.append(Problem(message=message, fix=fix))
+        return problems
 
     def endpoint_problems(self, seconds: float = 0) -> list[Problem]:
+        """OpenCHAMI's token goes with the request only if it is for the same host."""
         if not (oim := self.settings.oim):
             return []
-        answers: list[object] = []
+        place = (oim.endpoint.scheme, oim.endpoint.host)
+        same = next(
+            (each for each in self.settings.openchami if (each.url.scheme, each.url.host) == place), None
+        )
+        gateway = Gateway(oim.ca, same.token_file, same.token_command) if same else Gateway(oim.ca)
+        errors: list[network.Unavailable] = []
 
         def healthy() -> bool:
             try:
-                response = network.request("GET", oim.endpoint, ca=oim.ca, timeout=10)
-            except OSError as error:
-                answers.append(error)
+                gateway.ask("GET", oim.endpoint, seconds=15)
+            except network.Unavailable as error:
+                errors.append(error)
                 return False
-            answers.append(f"status {response.status_code}")
-            return 200 <= response.status_code < 300
+            return True
 
-        if wait.until(healthy, timeout=seconds):
+        if wait.until(healthy, timeout=seconds, interval=1):
             return []
-        message = f"The OIM's stable endpoint, {oim.endpoint}, is not healthy: {answers[-1]}."
+        if isinstance(errors[-1], Denied):
+            message = f"The OIM's stable endpoint, {oim.endpoint}, does not let us ask: {errors[-1]}."
+            fix = "Under `openchami`, give that host a `token_file` that is in date, or a `token_command`."
+            return [Problem(message=message, fix=fix, pauses=True)]
+        message = f"The OIM's stable endpoint, {oim.endpoint}, is not healthy: {errors[-1]}."
         return [Problem(message=message, fix="Check the active OIM's services, and `oim.ca`.")]
 
 
@@ -105,8 +129,12 @@ def reach(settings: Settings) -> Iterator[Site]:
 
 
 def failed_checks(node: str, facts: Mapping[str, Any], wrong: Sequence[str] = ()) -> list[Problem]:
-    said = facts.get("failed", ["The inspecting role gave no result."])
-    return [Problem(message=text, fix=MEND, node=node) for text in (*said, *wrong)]
+    if "failed" not in facts:
+        message = "The inspecting role gave no result."
+        return [
+            Problem(message=message, fix="Check the site's omnia_rollout_inspect.", node=node, pauses=True)
+        ]
+    return [Problem(message=text, fix=MEND, node=node) for text in (*facts["failed"], *wrong)]
 
 
 def wrong_versions(found: Mapping[str, str | None], *allowed: Mapping[str, str | None]) -> list[str]:

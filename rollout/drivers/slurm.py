@@ -1,6 +1,6 @@
 """Slurm, through one call to its controller for each step of an SU."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...core import events
@@ -11,9 +11,20 @@ from ..planning import partitions
 from ..update.values import fold
 from .ansible import Host, Played
 from .site import Site
+from .ssh import AFRESH, complaint
 
 ROLE = "omnia_rollout_slurm"
 NOTE_SECONDS = 120
+# What each action's result must have. Those that hold nodes' names are translated.
+_RESULTS = {
+    "look": ("known", "open", "jobs"),
+    "drain": ("jobs",),
+    "wait": ("jobs",),
+    "test": ("failed", "untested"),
+    "release": ("others",),
+    "rehearse": ("refused",),
+}
+_NAMED = ("known", "open", "invalid", "failed", "untested", "others")
 _FIX = "Check slurmctld, and `slurm.host` in the settings."
 
 
@@ -32,11 +43,27 @@ class Slurm:
             raise Failure(Finding(Stage.ROLLOUT, f"sinfo on {self._host} failed: {ran.stderr.strip()}", _FIX))
         return partitions.from_sinfo(ran.stdout)
 
+    def login_problems(self) -> list[Problem]:
+        """If the controller cannot be reached either, a node's silence says nothing about the node."""
+        if not (ran := self._site.ssh.run(self._host, "true", options=AFRESH)).returncode:
+            return []
+        message = f"SSH to the Slurm controller, {self._host}, fails: {complaint(ran)}"
+        return [
+            Problem(message=message, fix="Check this machine's network, key and agent, and the controller.")
+        ]
+
+    def rehearse(self, nodes: Sequence[str]) -> dict[str, str]:
+        """Why Slurm would refuse the test job, by partition."""
+        slurm = self._site.settings.slurm
+        return dict(
+            self._call("rehearse", nodes, seconds=slurm.test_seconds, user=slurm.test_user)["refused"]
+        )
+
     def look(self, nodes: Sequence[str], inspected: Sequence[Host]) -> tuple[dict[str, Any], Played]:
         """Which nodes Slurm knows (`known`), has not drained (`open`) or refuses (`invalid`); the `jobs`."""
         host = self._asked("look", nodes)
         slurm, facts = self._site.inspect_after({ROLE: [host]}, inspected, seconds=300)
-        return slurm.only(host, _FIX), facts
+        return self._read("look", slurm.only(host, _FIX)), facts
 
     def drain(self, nodes: Sequence[str], left_out: Sequence[str]) -> bool:
         """True if the nodes are idle already."""
@@ -45,14 +72,13 @@ class Slurm:
     def wait(self, nodes: Sequence[str]) -> list[Problem]:
         policy = self._site.settings.compute
         deadline, requeue = Deadline(policy.drain_seconds), policy.running_jobs == "requeue"
-        while jobs := self._call("wait", nodes, seconds=min(NOTE_SECONDS, deadline.left), requeue=requeue)[
-            "jobs"
-        ]:
+        while (found := self._call("wait", nodes, min(NOTE_SECONDS, deadline.left), requeue=requeue))["jobs"]:
+            jobs = describe(found["jobs"], found.get("job_count"))
             if deadline.passed:
-                message = f"After {policy.drain_seconds} s these jobs are still in the way: {describe(jobs)}."
+                message = f"After {policy.drain_seconds} s these jobs are still in the way: {jobs}."
                 fix = "Resume when they have ended. `compute rollback` returns the SU to service instead."
                 return [Problem(message=message, fix=fix)]
-            events.note(f"Waiting for {describe(jobs)}")
+            events.note(f"Waiting for {jobs}")
         return []
 
     def test(self, nodes: Sequence[str], invalid_before: Collection[str] = ()) -> list[Problem]:
@@ -78,14 +104,33 @@ class Slurm:
 
     def _call(self, action: str, nodes: Sequence[str], seconds: float = 0, **more: Any) -> dict[str, Any]:
         host = self._asked(action, nodes, seconds=seconds, **more)
-        return self._site.ansible.one(ROLE, host, seconds=3 * seconds + 300, fix=_FIX)
+        return self._read(action, self._site.ansible.one(ROLE, host, seconds=3 * seconds + 300, fix=_FIX))
 
     def _asked(self, action: str, nodes: Sequence[str], **more: Any) -> Host:
-        return Host(
-            "slurm_controller", self._host, {"action": action, "nodes": nodes, "mark": self._mark, **more}
+        asked = {"action": action, "nodes": nodes, "mark": self._mark, **more}
+        named = _renamed(asked, ("nodes", "left_out"), self._site.settings.slurm.names)
+        return Host("slurm_controller", self._host, named)
+
+    def _read(self, action: str, result: dict[str, Any]) -> dict[str, Any]:
+        if missing := [key for key in _RESULTS[action] if key not in result]:
+            message = f"The role {ROLE} gave no `{missing[0]}` for the action {action}."
+            raise Failure(Finding(Stage.ROLLOUT, message, "Check the site's role of that name."))
+        return _renamed(
+            result, _NAMED, {name: host for host, name in self._site.settings.slurm.names.items()}
         )
 
 
-def describe(jobs: Sequence[dict[str, str]]) -> str:
+def _renamed(values: Mapping[str, Any], keys: Sequence[str], names: Mapping[str, str]) -> dict[str, Any]:
+    def rename(nodes: Any) -> Any:
+        if isinstance(nodes, Mapping):
+            return {names.get(node, node): value for node, value in nodes.items()}
+        return [names.get(node, node) for node in nodes]
+
+    return {key: rename(value) if key in keys else value for key, value in values.items()}
+
+
+def describe(jobs: Sequence[dict[str, str]], count: int | None = None) -> str:
+    """`count` is of all the jobs, where only some are listed."""
     words = ["job {id} of {user} on {nodes} ({state}, {left} left)".format(**job) for job in jobs[:50]]
-    return "; ".join(words) + (f"; and {len(jobs) - 50} more" if jobs[50:] else "")
+    more = (count or len(jobs)) - len(words)
+    return "; ".join(words) + (f"; and {more:,} more" if more else "")

@@ -1,24 +1,30 @@
 """OpenSSH's options for a site, and through them the journal's copy and lock on each OIM host."""
 
+import os
 import select
 import shlex
 import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from ...core import process
 from ...core.findings import Failure, Finding, Stage
+from ..gateway import agent
 from ..planning.settings import Ssh as SshSettings
+
+AFRESH = ("-o", "ControlPath=none")
+KEY_REFUSED = "Host key verification failed"
 
 
 @dataclass(frozen=True)
 class Ssh:
     settings: SshSettings
     sockets: Path  # a private folder with a short path
+    pinned: dict[str, str] = field(default_factory=dict)  # by address: its known_hosts, in the site's place
 
     @property
     def options(self) -> list[str]:
@@ -40,15 +46,52 @@ class Ssh:
         words = ["-F", str(ssh.config)] if ssh.config else []
         return words + [word for key, value in values.items() if value for word in ("-o", f"{key}={value}")]
 
+    def options_for(self, address: str) -> list[str]:
+        """OpenSSH takes an option's first value."""
+        return [*(knowing(self.sockets / f"{address}.keys") if address in self.pinned else ()), *self.options]
+
+    def pin(self, address: str, keys: str) -> None:
+        """Whole or not at all, as ssh may be reading it."""
+        (draft := self.sockets / f"{address}.draft").write_text(f"{keys}\n", encoding="utf-8")
+        draft.replace(self.sockets / f"{address}.keys")
+        self.pinned[address] = keys
+
     def argv(self, address: str, *command: str, options: tuple[str, ...] = ()) -> list[str]:
         as_root = [] if self.settings.user == "root" else ["sudo", "-n"]
         login = ["-l", self.settings.user, "--", address]
-        return ["ssh", *options, *self.options, *login, shlex.join([*as_root, *command])]
+        return ["ssh", *options, *self.options_for(address), *login, shlex.join([*as_root, *command])]
 
-    def run(self, address: str, *command: str, input: str | None = None) -> process.Completed:
-        return process.run(
-            self.argv(address, *command), stage=Stage.ROLLOUT, timeout=120, input=input, check=False
-        )
+    def run(
+        self,
+        address: str,
+        *command: str,
+        input: str | None = None,
+        options: tuple[str, ...] = (),
+        seconds: float = 120,
+    ) -> process.Completed:
+        """As with ssh's own failures, the exit code is 255 if the time runs out."""
+        argv = self.argv(address, *command, options=options)
+        try:
+            return process.run(
+                argv, stage=Stage.ROLLOUT, timeout=seconds, input=input, env=agent(), check=False
+            )
+        except Failure as late:
+            return process.Completed(255, "", str(late))
+
+    def drop(self, address: str) -> None:
+        """End the shared connection, and with it the sessions that hang on it."""
+        argv = self.argv(address, options=("-O", "exit"))[:-1]
+        process.run(argv, stage=Stage.ROLLOUT, timeout=30, check=False)
+
+
+def knowing(file: Path) -> tuple[str, ...]:
+    """Options with which only this file holds host keys, and ssh adds none of a host's others."""
+    values = {"UserKnownHostsFile": _quoted(file), "GlobalKnownHostsFile": os.devnull, "UpdateHostKeys": "no"}
+    return tuple(word for key, value in values.items() for word in ("-o", f"{key}={value}"))
+
+
+def complaint(ran: process.Completed) -> str:
+    return _last_line(ran.stderr) or f"it exited with {ran.returncode}"
 
 
 def _quoted(path: Path) -> str:
@@ -86,9 +129,9 @@ class Replica:
     def locked(self) -> Iterator[bool]:
         """False if the host cannot be asked."""
         script = ("bash", "-c", _ENTER + _HOLD, "bash", self._folder)
-        argv = self._ssh.argv(self._address, *script, options=("-o", "ControlPath=none"))
+        argv = self._ssh.argv(self._address, *script, options=AFRESH)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with process.spawn(argv, stage=Stage.ROLLOUT, bufsize=0, **pipes) as child:  # type: ignore[arg-type]
+        with process.spawn(argv, stage=Stage.ROLLOUT, env=agent(), bufsize=0, **pipes) as child:  # type: ignore[arg-type]
             assert child.stdin and child.stdout and child.stderr
             answer = child.stdout.readline() if select.select([child.stdout], [], [], 60)[0] else None
             if answer == b"busy\n":
@@ -105,13 +148,7 @@ class Replica:
                 done.set()
 
     def _run(self, script: str, *arguments: str, input: str | None = None) -> str | None:
-        try:
-            ran = self._ssh.run(
-                self._address, "sh", "-c", script, "sh", self._folder, *arguments, input=input
-            )
-        except Failure as late:
-            self.error = str(late)
-            return None
+        ran = self._ssh.run(self._address, "sh", "-c", script, "sh", self._folder, *arguments, input=input)
         self.error = _last_line(ran.stderr)
         return None if ran.returncode else ran.stdout
 

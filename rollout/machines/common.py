@@ -22,6 +22,7 @@ class Problem(State):
     fix: str
     node: str | None = None
     stage: Stage = Stage.ROLLOUT
+    pauses: bool = False  # it shows no fault of a host, so nothing is rolled back or left out for it
 
     def finding(self) -> Finding:
         return Finding(self.stage, self.message, self.fix, node=self.node)

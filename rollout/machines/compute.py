@@ -1,7 +1,7 @@
 """One Scalable Unit at a time: gate, drain, wait, recheck, update, reboot, validate, test, release.
 
 A rollback takes the same steps towards the source. Every step may be repeated, so a run that was killed
-resumes at the step whose intent is in the journal.
+resumes at the step whose intent is in the journal. Each update and each batch of reboots follows a recheck.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -35,6 +35,7 @@ class Compute(State):
     step: Step = "gate"
     holding: bool = False  # the current unit may have nodes that we drained
     once_idle: Step = "recheck"
+    once_checked: Step | None = None  # what a recheck is for, once the unit has been changed
     to_reboot: dict[str, str] = Field(
         default_factory=dict
     )  # boot ids from after the assignment; "" if unknown
@@ -42,6 +43,10 @@ class Compute(State):
         default_factory=dict
     )  # each node's live assignment before the update
     invalid_before: list[str] = Field(default_factory=list)  # Slurm refused them before this unit's change
+    cloud_init_before: dict[str, str] = Field(default_factory=dict)  # its status before the update
+    # Ordered to reboot and not seen since, with their boot ids from before. Only these may show a new key.
+    rebooting: dict[str, str] = Field(default_factory=dict)
+    host_keys: dict[str, str] = Field(default_factory=dict)  # those accepted, as lines of known_hosts
     left_out: dict[str, str] = Field(default_factory=dict)  # they stay drained, for these reasons
     spent: list[str] = Field(default_factory=list)  # of those, the ones that the failure budget paid for
     readmitted: dict[str, str] = Field(default_factory=dict)  # no longer left out, but not validated yet
@@ -90,6 +95,8 @@ class Outcome:
     prior: Mapping[str, Assignment] = field(default_factory=dict)  # from recheck
     boot_ids: Mapping[str, str] = field(default_factory=dict)  # from update: the nodes that need a reboot
     invalid: Collection[str] = ()  # from recheck: the nodes whose registration Slurm refuses
+    cloud_init: Mapping[str, str] = field(default_factory=dict)  # from recheck: its status
+    returned: Mapping[str, str] = field(default_factory=dict)  # from a reboot: the new host key, or ""
 
 
 def working_nodes(state: Compute, rules: Rules) -> list[str]:
@@ -103,26 +110,33 @@ def batch(state: Compute, rules: Rules) -> list[str]:
 
 
 def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
+    state = state.but(
+        rebooting={node: was for node, was in state.rebooting.items() if node not in outcome.returned},
+        host_keys=state.host_keys | {node: key for node, key in outcome.returned.items() if key},
+    )
     rebooted = set(batch(state, rules)) if state.step == "reboot" else set()
     if outcome.problems:
         if not (spared := _spend_budget(state, outcome.problems, rules)):
-            return _failed(state, list(outcome.problems))
+            return _failed(state, list(outcome.problems), rules)
         state = spared
     match state.step:
         case "gate":
             return state.but(step="drain", holding=True, once_idle="recheck")
         case "drain":
-            return state.but(step=state.once_idle if outcome.idle else "wait")
+            return _checked(state, state.once_idle) if outcome.idle else state.but(step="wait")
         case "wait":
-            return state.but(step=state.once_idle)
+            return _checked(state, state.once_idle)
+        case "recheck" if state.once_checked:
+            return ordered(state.but(step=state.once_checked, once_checked=None), rules)
         case "recheck":
             state = state.but(invalid_before=sorted(outcome.invalid))
             # The first record stands: on a repeat, the live assignment is already ours.
+            state = state.but(cloud_init_before={**outcome.cloud_init, **state.cloud_init_before})
             return marked(state, "changing").but(step="update", prior={**outcome.prior, **state.prior})
         case "update" | "reboot":
             boot_ids = outcome.boot_ids if state.step == "update" else state.to_reboot
             state = state.but(to_reboot={node: was for node, was in boot_ids.items() if node not in rebooted})
-            return state.but(step="reboot" if batch(state, rules) else "validate")
+            return _checked(state, "reboot" if batch(state, rules) else "validate")
         case "validate":
             return state.but(step="test")
         case "test":
@@ -133,12 +147,25 @@ def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
             return state.but(status="complete")
 
 
+def _checked(state: Compute, step: Step) -> Compute:
+    if step in ("update", "reboot"):
+        return state.but(step="recheck", once_checked=step)
+    return state.but(step=step, once_checked=None)
+
+
+def ordered(state: Compute, rules: Rules) -> Compute:
+    """The intent of a reboot names its nodes."""
+    nodes = batch(state, rules) if state.step == "reboot" else []
+    return state.but(rebooting=state.rebooting | {node: state.to_reboot[node] for node in nodes})
+
+
 def marked(state: Compute, status: UnitStatus) -> Compute:
     return state.but(units={**state.units, state.queue[0]: status})
 
 
 def next_unit(state: Compute, queue: list[str]) -> Compute:
     state = state.but(queue=queue, heading=state.goal, step="gate", holding=False, to_reboot={})
+    state = state.but(once_checked=None, rebooting={})
     if queue:
         return state
     if state.goal == "source":
@@ -146,10 +173,15 @@ def next_unit(state: Compute, queue: list[str]) -> Compute:
     return state.but(step="finish")
 
 
+def _of_nodes(state: Compute, problems: Sequence[Problem], rules: Rules) -> bool:
+    """A rollback needs the same tools and services, so it is no answer to a failure of those."""
+    nodes = set(working_nodes(state, rules))
+    return all(each.node in nodes and not each.pauses for each in problems)
+
+
 def _spend_budget(state: Compute, problems: Sequence[Problem], rules: Rules) -> Compute | None:
     """Leave the failed nodes out, if every problem is one node's and the budget covers them all."""
-    nodes = set(working_nodes(state, rules))
-    if state.step in ("drain", "wait", "release") or not all(each.node in nodes for each in problems):
+    if state.step in ("drain", "wait", "release") or not _of_nodes(state, problems, rules):
         return None
     lost = {str(each.node): f"failed at {state.step}: {each.message}" for each in reversed(problems)}
     if len(state.spent) + len(lost) > rules.failure_budget:
@@ -157,12 +189,13 @@ def _spend_budget(state: Compute, problems: Sequence[Problem], rules: Rules) -> 
     return state.but(left_out=state.left_out | lost, spent=[*state.spent, *lost])
 
 
-def _failed(state: Compute, problems: list[Problem]) -> Compute:
+def _failed(state: Compute, problems: list[Problem], rules: Rules) -> Compute:
     stop = Stop(step=state.step, subject=state.unit, problems=problems)
+    change_failed = state.step in _CHANGING and _of_nodes(state, problems, rules)
     if state.heading == "source":
-        state = marked(state, "rollback-failed") if state.step in _CHANGING else state
+        state = marked(state, "rollback-failed") if change_failed else state
         return state.but(status="paused", rollback_failure=stop)
-    if state.step in _CHANGING:
+    if change_failed:
         # Through drain again: a test job that broke off may have left its reservation.
         return state.but(failure=stop, heading="source", step="drain", once_idle="update")
     return state.but(status="paused", failure=stop)
@@ -174,8 +207,10 @@ def _released(state: Compute, rules: Rules) -> Compute:
         members = set(rules.members[unit])
         state = marked(state, "done" if state.heading == "target" else "rolled-back")
         state = state.but(readmitted={k: v for k, v in state.readmitted.items() if k not in members})
-        if state.heading == "source":
-            state = state.but(prior={k: v for k, v in state.prior.items() if k not in members})
+        for record in ("prior", "cloud_init_before") if state.heading == "source" else ():
+            state = state.but(
+                **{record: {k: v for k, v in getattr(state, record).items() if k not in members}}
+            )
     if state.heading != state.goal:
         return next_unit(state, state.queue).but(status="paused")
     if state.goal == "target" and unit == state.stop_after and rest:

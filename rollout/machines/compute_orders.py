@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...core.findings import Stage
 from .common import refusal
-from .compute import Compute, Rules, UnitStatus, marked, next_unit
+from .compute import Compute, Rules, UnitStatus, marked, next_unit, ordered
 
 
 def start(rules: Rules, stop_after: str | None = None) -> Compute:
@@ -19,6 +19,7 @@ def resume(
     going_back = bool(state.queue) and state.goal == "source"
     if going_back and again:
         raise refusal("A rollback is under way.", "Resume without --unit to finish it first.")
+    state = ordered(state, rules)  # an earlier version's journal does not name them
     state = state.but(status="running", rollback_failure=None, stop_after=stop_after or state.stop_after)
     if going_back:
         return _carry_on(state) if state.holding else state
@@ -41,6 +42,7 @@ def turn_forward(state: Compute, rules: Rules, stop_after: str | None = None) ->
 def rollback(state: Compute, rules: Rules, units: Collection[str] = ()) -> Compute:
     """Take back the unit in hand, then the finished ones among `units`, last first."""
     _known(state, units)
+    state = ordered(state, rules)
     queue = [name for name in reversed(list(rules.members)) if name in units and state.units[name] == "done"]
     # A node that was taken back in has not been validated, so no rollback may release it.
     state = state.but(left_out=state.left_out | state.readmitted, readmitted={})
@@ -111,16 +113,16 @@ def _carried_over(
 
 
 def _carry_on(state: Compute) -> Compute:
-    """Time has passed, and someone may have undrained a node: make sure that the unit is idle first."""
-    if state.step == "release":
-        return state
+    """Time has passed: a node may have been undrained, and a validation no longer counts."""
     if not state.touched:
-        return state.but(step="gate")
+        return state if state.step == "release" else state.but(step="gate")
     if state.units[state.queue[0]] == "rollback-failed":
         return marked(state, "changing").but(step="drain", once_idle="update")
-    return state.but(
-        step="drain", once_idle=state.once_idle if state.step in ("drain", "wait") else state.step
-    )
+    goes_on = {
+        **dict.fromkeys(("drain", "wait"), state.once_idle),
+        "recheck": state.once_checked or "recheck",
+    }.get(state.step, state.step)
+    return state.but(step="drain", once_idle="validate" if goes_on in ("test", "release") else goes_on)
 
 
 def _known(state: Compute, names: Iterable[str]) -> None:

@@ -2,7 +2,8 @@
 
 `confirm` looks at both hosts and decides what comes next, so one sequence serves the upgrade, and the
 rollback before the switch, after it and after convergence. A host is barred from the active role before it is
-changed, and admitted again only once it has passed validation.
+changed, and admitted again only once it has passed validation. No change is decided on health older than
+that look.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,8 @@ class Oim(State):
     versions: dict[str, str] = Field(default_factory=dict)  # as last seen
     state_version: str | None = None
     begun: bool = False  # a host has been barred
+    barred: str | None = None  # the host that we may have barred, and have not admitted since
+    without_failover: bool = False  # consent, for this run, to bar a sound passive beside a sick active
     unsound: list[str] = Field(default_factory=list)  # changed or failed, and not validated since
     validated: list[str] = Field(default_factory=list)  # at the goal, in this run
     leaving: str | None = None  # the active host of a switch whose result has not been seen
@@ -56,6 +59,11 @@ class Seen:
     version: str | None = None
     state_version: str | None = None
     unready: Sequence[Problem] = ()  # its HA software or its view of the shared state
+    failing: Sequence[Problem] = ()  # the site's other checks, some of which may need the active host
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self.unready, *self.failing]
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class Outcome:
 
 def resume(state: Oim) -> Oim:
     """Time has passed: look again, and validate again."""
-    return state.but(status="running", step="confirm", validated=[], failure=None)
+    return state.but(status="running", step="confirm", validated=[], failure=None, without_failover=False)
 
 
 def turn(state: Oim, goal: Side, manifest: Manifest) -> Oim:
@@ -94,15 +102,17 @@ def advance(state: Oim, outcome: Outcome, manifest: Manifest) -> Oim:
             return state.but(step="validate")
         case "validate":
             versions = state.versions | {host: manifest.version(state.goal)}
-            return state.but(step="admit", versions=versions, unsound=_without(state.unsound, host))
+            state = state.but(unsound=_without(state.unsound, host), validated=[*state.validated, host])
+            return state.but(step="admit", versions=versions)
         case "admit":
-            return state.but(step="confirm", validated=[*state.validated, host])
+            return state.but(step="confirm", barred=None)
         case "switch":
             return state.but(step="confirm")
         case "migrate":
             return state.but(step="finish")
         case "switch-back":
-            return _unsound(state).but(status="paused", step="confirm", active=state.leaving, leaving=None)
+            state = state.but(active=state.leaving, leaving=None, barred=state.host)
+            return _unsound(state).but(status="paused", step="confirm")
         case "finish":
             status = "complete" if state.goal == "target" else "rolled-back"
             return state.but(status=status, state_version=_state_version(outcome) or state.state_version)
@@ -129,9 +139,11 @@ def _confirmed(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
         versions={name: host.version for name, host in seen.hosts.items() if host.version},
         state_version=_state_version(seen),
     )
+    if actives and (unread := [each for each in seen.endpoint if each.pauses]):
+        return _failed(state, unread)
     if state.leaving:
         if state.active == state.host and not seen.endpoint:
-            state = state.but(switches=state.switches + 1, failure=None)
+            state = state.but(switches=state.switches + 1, failure=None, barred=state.leaving)
         # `validated` is empty after a resume: that switch may never have begun, so it is tried again.
         elif state.active != state.leaving or state.validated:
             return _switch_back(state, seen, manifest)
@@ -145,7 +157,9 @@ def _switch_back(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
     if not state.failure:
         problem = Problem(message=f"{state.host} did not take over the service.", fix="Read its logs.")
         state = state.but(failure=Stop(step="switch", subject=state.host, problems=[problem, *seen.endpoint]))
-    side: Side = "target" if state.versions.get(str(state.leaving)) == manifest.target else "source"
+    if state.active == state.host and (stale := seen.hosts[str(state.leaving)].unready):
+        return _failed(state, stale)  # it may lack what the other has written since
+    side = _side(state, str(state.leaving), manifest)
     # With no host in service the state may be unreadable; only a migration could have changed it.
     safe = _reads(state, side, manifest) if state.state_version else not manifest.irreversible
     if safe or state.active == state.leaving:
@@ -176,19 +190,46 @@ def _unsupported(state: Oim, seen: Outcome, manifest: Manifest) -> list[Problem]
 def _decide(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
     active, goal = str(state.active), manifest.version(state.goal)
     (passive,) = (name for name in seen.hosts if name != active)
-    unready = [each for host in seen.hosts.values() for each in host.unready]
-    if not state.begun and (unready or seen.endpoint):
-        return _failed(state, [*unready, *seen.endpoint])
-    if passive not in state.validated:
-        return state.but(step="bar", host=passive, begun=True)
-    if state.versions.get(active) != goal or active in state.unsound:
-        if blocked := seen.hosts[passive].unready:
-            return _failed(state, blocked)
+    sick, unfit = [*seen.hosts[active].problems, *seen.endpoint], seen.hosts[passive].problems
+    if not state.begun and (sick or unfit):
+        return _failed(state, [*sick, *unfit])
+    checked = passive in state.validated
+    # One that is unsound is barred already, so mending it takes no failover away.
+    if not checked and (not sick or passive in state.unsound or state.without_failover):
+        return state.but(step="bar", host=passive, barred=passive, begun=True)
+    moves = state.versions.get(active) != goal or active in state.unsound
+    remedy = state.goal == "source" or active in state.unsound
+    if moves and not unfit and (not sick or (remedy and state.versions.get(passive) == goal)):
         return state.but(step="switch", host=passive, leaving=active, validated=[passive])
+    if sick:
+        return _keep_failover(state, passive, seen, manifest)
+    if unfit:
+        return _failed(state, unfit)
     migration = manifest.migration
     if state.goal == "target" and migration and migration.command and state.state_version != migration.to:
         return state.but(step="migrate", host=active, migration_begun=True)
     return state.but(step="finish")
+
+
+def _keep_failover(state: Oim, passive: str, seen: Outcome, manifest: Manifest) -> Oim:
+    """The active host is sick. Give the HA software its other host back if we can, and pause."""
+    could_serve = not seen.hosts[passive].unready and _reads(state, _side(state, passive, manifest), manifest)
+    if state.barred == passive and could_serve:
+        return state.but(step="admit", host=passive)
+    fix = (
+        "Mend it, or move the role with the HA software. If the update itself is at fault: `oim rollback`, "
+        f"with --without-failover if {passive} must be restored first."
+    )
+    stop = Problem(
+        message="The active host is not healthy, so no host is changed.", fix=fix, node=state.active
+    )
+    return _failed(
+        state, [stop, *(each for host in seen.hosts.values() for each in host.problems), *seen.endpoint]
+    )
+
+
+def _side(state: Oim, host: str, manifest: Manifest) -> Side:
+    return "target" if state.versions.get(host) == manifest.target else "source"
 
 
 def _state_version(seen: Outcome) -> str | None:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
 # This one runs on our own machine, with our own Python.
-from omnia_guest.core import network
-from omnia_guest.core.secrets import Url
+from omnia_guest.core.network import Unavailable
+from omnia_guest.core.secrets import Url, redact
+from omnia_guest.rollout.gateway import Gateway
 
 from .common import Refused
 
 
 def work(request: dict[str, Any]) -> dict[str, Any]:
-    headers = {"Content-Type": "application/json"}
-    if request["token_file"]:
-        token = Path(request["token_file"]).read_text(encoding="utf-8-sig").strip()
-        headers["Authorization"] = f"Bearer {token}"
-    ca = Path(request["ca"]) if request["ca"] else None
+    """After a fault that may pass, the caller looks again: a request that got no answer may have worked."""
+    ca, token_file = (Path(request[key]) if request[key] else None for key in ("ca", "token_file"))
+    gateway = Gateway(ca, token_file, request.get("token_command"))
     for each in request["requests"]:
-        url, body = Url(each["url"]), json.dumps(each["body"]) if "body" in each else None
-        response = network.request(each["method"], url, ca=ca, headers=headers, data=body)
-        if response.status_code not in (200, 201, 204):
-            raise Refused(f"{each['method']} {url.path} gave {response.status_code}: {response.text[:300]}")
+        try:
+            gateway.ask(each["method"], Url(each["url"]), each.get("body"))
+        except Unavailable as error:
+            if error.may_pass:
+                return {"again": redact(str(error))}
+            raise Refused(redact(str(error))) from None
     return {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,9 @@ from .common import Refused, alone, attempt, complaint, run, tries
 
 JOB_FIELDS = {"id": "JobID", "user": "UserName", "nodes": "NodeList", "state": "State", "left": "TimeLeft"}
 JOB_FIELDS |= {"requeue": "Requeue", "batch": "BatchFlag", "array": "ArrayJobID", "task": "ArrayTaskID"}
+# Ansible's runner blanks a result of over 700,000 characters.
+LISTED = 50
+REQUEUED_AT_ONCE = 2000
 # Only our own line goes to standard output, whatever the site's command prints.
 TEST = 'sh -c "$1" >&2 && echo "passed $SLURMD_NODENAME"'
 
@@ -65,6 +69,13 @@ def jobs(names: Iterable[str]) -> list[dict[str, str]]:
     return [job for job in found if job["state"] != "PENDING"]
 
 
+def brief(found: list[dict[str, str]]) -> dict[str, Any]:
+    return {
+        "jobs": [{key: cell[:200] for key, cell in job.items()} for job in found[:LISTED]],
+        "job_count": len(found),
+    }
+
+
 def update(names: list[str], *settings: str) -> None:
     if names:
         run("scontrol", "update", f"NodeName={','.join(names)}", *settings)
@@ -77,7 +88,7 @@ class Step:
     def look(self) -> dict[str, Any]:
         nodes = read(self.names)
         opened = [name for name, node in nodes.items() if "DRAIN" not in node.flags]
-        return {"known": list(nodes), "open": opened, "invalid": invalid(nodes), "jobs": jobs(nodes)}
+        return {"known": list(nodes), "open": opened, "invalid": invalid(nodes), **brief(jobs(nodes))}
 
     def wait(self) -> dict[str, Any]:
         nodes = read(self.names)
@@ -90,15 +101,32 @@ class Step:
                 for job in found
                 if (job["state"], job["requeue"], job["batch"]) == ("RUNNING", "1", "1")
             ]
-            if self.request["requeue"] and movable:
-                attempt("scontrol", "requeue", ",".join(movable))  # one may have ended meanwhile
-        return {"jobs": found}
+            for start in range(0, len(movable) if self.request["requeue"] else 0, REQUEUED_AT_ONCE):
+                some = ",".join(movable[start : start + REQUEUED_AT_ONCE])
+                attempt("scontrol", "requeue", some)  # one may have ended meanwhile
+        return brief(found)
+
+    def rehearse(self) -> dict[str, Any]:
+        """Whether Slurm would take the test job. Nothing is submitted."""
+        run("runuser", "-u", self.request["user"], "--", "srun", "--version")
+        sizes = Counter(node.partitions[0] for node in read(self.names).values() if node.partitions)
+        refused = {}
+        for partition, size in sizes.items():
+            shape = [
+                f"--partition={partition}",
+                f"--nodes={size}",
+                f"--time={self.request['seconds'] // 60 + 1}",
+            ]
+            srun = ["srun", "--test-only", "--chdir=/", *shape, "true"]
+            if (ran := attempt("runuser", "-u", self.request["user"], "--", *srun)).returncode:
+                refused[partition] = f"srun {complaint(ran)}"
+        return {"refused": refused}
 
     def drain(self) -> dict[str, Any]:
         self._close(self.names, "updating")
         self._close(self.request["left_out"], "left out")
         self._end_reservation()
-        return {"jobs": jobs(read(self.names))}
+        return brief(jobs(read(self.names)))
 
     def test(self) -> dict[str, Any]:
         """Slurm runs nothing on a drained node, so a reservation keeps other work off while the test runs."""
@@ -126,6 +154,7 @@ class Step:
                 self._close(list(ours), "updating")
                 self._end_reservation()
         others = {name: node for name, node in nodes.items() if name not in ours}
+        failed = {name: why if at < LISTED else why[:40] for at, (name, why) in enumerate(failed.items())}
         return {"failed": failed, "untested": list(others), "invalid": invalid(others)}
 
     def release(self) -> dict[str, Any]:
@@ -193,6 +222,8 @@ class Step:
             limits = [f"--immediate={seconds}", f"--time={seconds // 60 + 1}", f"--job-name={self.mark}"]
             srun = ["srun", *place, *shape, *limits, "sh", "-c", TEST, "sh", self.request["command"]]
             ran = attempt("runuser", "-u", self.request["user"], "--", *srun, seconds=seconds + 10)
+            if re.search(r"^(runuser:|srun: error: Unable to allocate resources)", ran.stderr, re.MULTILINE):
+                raise Refused(f"The test job was not started: srun {complaint(ran)}")
             passed = set(re.findall(r"^passed (\S+)$", ran.stdout, re.MULTILINE))
             failed |= {
                 name: f"The test job failed: srun {complaint(ran)}" for name in names if name not in passed
@@ -219,7 +250,7 @@ def work(request: dict[str, Any]) -> dict[str, Any]:
     for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
         del os.environ[name]
     step = Step(request)
-    if request["action"] in ("look", "wait"):
-        return step.look() if request["action"] == "look" else step.wait()
+    if looking := {"look": step.look, "wait": step.wait, "rehearse": step.rehearse}.get(request["action"]):
+        return looking()
     with alone():
         return {"drain": step.drain, "test": step.test, "release": step.release}[request["action"]]()

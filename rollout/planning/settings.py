@@ -1,11 +1,13 @@
 """rollout.yml: where a site's things are, what healthy means there, and its limits."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from ...core.documents import Model
+from ...core.findings import Failure, Finding, Stage
 from ...core.secrets import WebUrl
 from ...core.telemetry import Push
 from ...inventory.values import OneOrMore, SitePath
@@ -60,21 +62,33 @@ class Compute(Health):
     running_jobs: Literal["wait", "requeue"] = "wait"
     reboot_batch: Count = 32
     reboot_seconds: Seconds = 900
+    cloud_init_seconds: Seconds = 3600  # after a reboot
+    host_keys: Literal["per-boot", "fixed"] = "per-boot"  # whether a reboot may bring a new one
     power_cycle: str | None = None  # a shell command, run here with the hostnames as its arguments
 
 
 class Slurm(Model):
     host: Address | None = None  # left out: the mapping's first Slurm controller
+    names: dict[Address, Address] = Field(default_factory=dict)  # NodeName by hostname, where they differ
     test_job: str = "true"
     test_user: Account = "root"
     test_seconds: Seconds = 300
 
+    @field_validator("names")
+    @classmethod
+    def _one_each(cls, names: dict[str, str]) -> dict[str, str]:
+        if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+            raise ValueError(f"{twice[0]} is given to more than one host")
+        return names
+
 
 class OpenChami(Model):
     url: WebUrl
-    api: Literal["bss", "boot-service"] = "bss"
+    api: Literal["bss", "boot-service"] | None = None  # left out: the one that answers
     boot_url: WebUrl | None = None  # where the boot service has a base URL of its own
     token_file: SitePath | None = None
+    token_command: str | None = None  # a shell command, run here, that prints a new token
+    retry_seconds: Annotated[int, Field(ge=0, le=86400)] = 60  # for a gateway that is restarting
     ca: SitePath | None = None
     domain: Label | None = None  # left out: every domain that no other entry names
 
@@ -98,6 +112,7 @@ class Oim(Health):
     version_command: str | None = None  # left out: read Omnia's own files
     state_version_command: str | None = None
     state_check: str | None = None  # succeeds when this host's view of the shared state is current
+    command: str = "omnia-rollout"  # how it is run on these hosts, to resume from there
     journal_folder: RemotePath = "/var/lib/omnia-rollout-copy"
 
 
@@ -123,3 +138,13 @@ class Settings(Model):
     openchami: OneOrMore[OpenChami] = Field(default_factory=list)
     oim: Oim | None = None
     telemetry: Push = Field(default_factory=Push)
+
+    def without_oim(self, name: str) -> "Settings":
+        hosts = [host for host in self.oim.hosts if host.name != name] if self.oim else []
+        if not self.oim or len(hosts) != len(self.oim.hosts) - 1 or not hosts:
+            message, fix = f"{name} is not one of two hosts in oim.hosts.", "Give its `name` there."
+            raise Failure(Finding(Stage.INPUT, message, fix, field="without-oim"))
+        # With no peer, there is no replica for state_check to judge.
+        return self.model_copy(
+            update={"oim": self.oim.model_copy(update={"hosts": hosts, "state_check": None})}
+        )

@@ -110,6 +110,7 @@ def _compute(rollout: Rollout, running: bool) -> Summary | None:
         "rollback": rollback,
         "rollback_failure": _stop(state.rollback_failure),
         "left_out": state.left_out,
+        "new_host_keys": list(state.host_keys),
     }
 
 
@@ -155,7 +156,7 @@ def _oim_verdict(state: Oim) -> tuple[str, str]:
     message = f"The OIM {'upgrade' if state.goal == 'target' else 'rollback'} is paused at {stop.step}"
     message += f" of {stop.subject}" if stop.subject else ""
     message += f". Last seen active: {state.active or 'neither host'}."
-    if barred := [host for host in state.unsound if host != state.active]:
+    if barred := [host for host in (*state.unsound, state.barred) if host and host != state.active]:
         message += f" {barred[0]} is barred from the active role, so there is no failover for now."
     return message, "Mend the cause, then run `omnia-rollout oim resume`, or `oim rollback`."
 

@@ -25,6 +25,12 @@ class Store:
         texts = {replica.where: replica.read() for replica in self._replicas}
         if self._path.exists():
             texts[str(self._path)] = self._path.read_bytes().decode(errors="replace")
+        if texts and all(text is None for text in texts.values()):
+            why = " ".join(f"{replica.where}: {replica.error}" for replica in self._replicas)
+            fix = "Check SSH to the OIM hosts. `status --local` reads only this machine's."
+            raise Failure(
+                Finding(Stage.ROLLOUT, f"No journal is here, and no OIM host gave its own. {why}", fix)
+            )
         copies = {where: journal.replay(text, where) for where, text in texts.items() if text}
         return journal.newest({where: copy for where, copy in copies.items() if copy})
 

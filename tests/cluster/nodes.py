@@ -54,6 +54,8 @@ START = """\
 set -e
 home=$1 tree=$2 network=$3
 shift 3
+IFS='
+'
 for group; do echo $$ >"$group/cgroup.procs"; done
 mount -t tmpfs tmpfs /run
 mount -t overlay overlay -o "volatile,lowerdir=$tree,upperdir=$home/files,workdir=$home/work" "$home/root"
@@ -61,7 +63,7 @@ exec systemd-nspawn --quiet --boot --directory="$home/root" --machine="${home##*
     --register=no --keep-unit --capability=all \\
     --drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE --network-namespace-path="$network" \\
     --resolv-conf=off --timezone=off --link-journal=no --console=read-only \\
-    --bind=/dev/null:/dev/kmsg --bind="$home/containerd:/var/lib/containerd"
+    --bind=/dev/null:/dev/kmsg --bind="$home/containerd:/var/lib/containerd" $SHARED
 """
 NSPAWN_ENVIRONMENT = {"SYSTEMD_SECCOMP": "0", "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network"}
 
@@ -150,6 +152,7 @@ class Node:
         self._running = ExitStack()
         self._nspawn = None
         self.loaded = False
+        self.shared = []  # folders of this host that the node may read
         with network.known_hosts.open("a") as known:
             known.write(f"{self.address} {self._host_key.export_public_key().decode()}")
 
@@ -205,10 +208,12 @@ class Node:
         _ip(namespace, f"address add {self.address}/24 dev eth0", "link set eth0 up")
         groups = stack.enter_context(cgroups.children(self.name))
         start = ["unshare", "--mount", "sh", "-c", START, "sh", self.home, self.tree, namespace, *groups]
+        env = NSPAWN_ENVIRONMENT | {"SHARED": "\n".join(f"--bind-ro={each}" for each in self.shared)}
         self._nspawn = stack.enter_context(
-            process.spawn([*process.TIED, *start], stage=Stage.PROVIDER, env=NSPAWN_ENVIRONMENT,
-                          log=self.home / "console.log")
-        )  # fmt: skip
+            process.spawn(
+                [*process.TIED, *start], stage=Stage.PROVIDER, env=env, log=self.home / "console.log"
+            )
+        )
 
     def power_off(self):
         """Pull the plug."""

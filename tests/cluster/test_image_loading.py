@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from omnia_guest.configure.phases.prepare import LOAD_IMAGES
 from omnia_guest.core import wait
 from omnia_guest.profiles.guest import MANIFEST_PATH

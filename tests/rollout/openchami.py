@@ -1,9 +1,13 @@
-"""A stand-in for OpenCHAMI's SMD, BSS and boot-service, and for the server of the boot files.
+"""A stand-in for OpenCHAMI's SMD, BSS and boot-service, their gateway, and the server of the boot files.
 
-Its paths, fields and statuses follow the projects' published APIs.
-`test_openchami.py` holds it against them.
+Its paths, fields and statuses follow the projects' published APIs, and `test_openchami.py` holds it
+against them. The gateway routes as Omnia's HAProxy does: boot-service lies under /boot-service/, and
+a path with no service behind it gets 503. What still differs: a token is not a JWT, it ends after a
+number of requests and not of seconds, and one path gives out new ones to anyone; a restart is a run
+of failed requests, and spares the boot files; boot-service has no BSS-style API, and is never slow.
 """
 
+import itertools
 import json
 import ssl
 import threading
@@ -12,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOKEN = "token-of-the-stand-in"
 BOOT_KEYS = ("kernel", "initrd", "params")
+# What requests meet while the gateway restarts. After "late", a 504, the service has done the work.
+RESTART = ("cut", 503, 502, "late")
 
 
 class StandIn:
@@ -23,6 +29,50 @@ class StandIn:
         self.configurations = {}  # boot-service: by uid
         self.files = {}
         self.exchanges = []  # method, path, request body, status, response body
+        self.prefix = "/boot-service"
+        self.token, self.token_lasts, self.restarts_every = TOKEN, None, None  # both in requests
+        self.coming = []  # faults that the next requests meet
+        self.fail_writes = []  # the same, for writes alone
+        self.met = []  # each fault and refusal
+        self._uses, self._served, self._serial = 0, 0, itertools.count(1)
+
+    @property
+    def token_command(self):
+        fetch = f"u.urlopen('{self.url}/tokensmith/token', context=ssl._create_unverified_context())"
+        return f'no_proxy="*" python3 -c "import ssl, urllib.request as u; print({fetch}.read().decode())"'
+
+    def expire(self):
+        self.token, self._uses = f"{TOKEN}-{next(self._serial)}", 0
+
+    def through_the_gateway(self, method, path, body, authorization):
+        """A status and a body, or None if the connection is cut."""
+        faults = self.coming or (self.fail_writes if method != "GET" else [])
+        fault = faults.pop(0) if faults else None
+        self.met += [fault] if fault else []
+        if fault not in (None, "late"):
+            return None if fault == "cut" else (fault, b"<html><body><h1>Unavailable</h1></body></html>")
+        self._served += 1
+        if self.restarts_every and not self._served % self.restarts_every:
+            self.coming += RESTART
+        status, data = self._routed(method, path, body, authorization)
+        return (504, b"<html><body><h1>Gateway Time-out</h1></body></html>") if fault else (status, data)
+
+    def _routed(self, method, path, body, authorization):
+        if path == "/tokensmith/token":
+            return 200, self.token.encode()
+        boot = "/boot/v1" if self.api == "bss" else self.prefix
+        if not path.startswith(("/hsm/v2/", f"{boot}/")):
+            return 503, b"<html><body><h1>No server is available</h1></body></html>"
+        if authorization != f"Bearer {self.token}":
+            self.met.append(401)
+            return 401, b"token is unauthorized"
+        self._uses += 1
+        if self._uses == self.token_lasts:
+            self.expire()
+        path = path.removeprefix(self.prefix)
+        status, answer = self.answer(method, path, body)
+        self.exchanges.append((method, path, body, status, answer))
+        return status, b"" if answer is None else json.dumps(answer).encode()
 
     def provision(self, group, macs, boot):
         """As Omnia does: a functional group at a time."""
@@ -45,7 +95,7 @@ class StandIn:
                 + 75 * spec.get("nids", []).count(node["nid"])
                 + 50 * sum(host in ("*", node["xname"]) for host in spec.get("hosts", []))
                 + 25 * spec.get("groups", []).count(self.nodes[mac])
-            )
+            ) or int(not any(spec.get(key) for key in ("macs", "nids", "hosts", "groups")))  # a catch-all
             return -score, -spec.get("priority", 0), configuration["metadata"]["name"]
 
         best = min(self.configurations.values(), key=rank)
@@ -117,7 +167,7 @@ class StandIn:
     @contextmanager
     def serving(self, address, pki):
         server = ThreadingHTTPServer((address, 0), _Handler)
-        server.stand_in = self
+        server.stand_in, server.one_at_a_time = self, threading.Lock()
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(pki / "server.crt", pki / "server.key")
         server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -135,13 +185,14 @@ class _Handler(BaseHTTPRequestHandler):
         stand_in = self.server.stand_in
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         if self.path in stand_in.files:
-            status, data = 200, stand_in.files[self.path]
-        elif self.headers.get("Authorization") != f"Bearer {TOKEN}":
-            status, data = 401, b"{}"
+            answer = 200, stand_in.files[self.path]
         else:
-            status, answer = stand_in.answer(self.command, self.path, body)
-            stand_in.exchanges.append((self.command, self.path, body, status, answer))
-            data = b"" if answer is None else json.dumps(answer).encode()
+            with self.server.one_at_a_time:
+                token = self.headers.get("Authorization")
+                answer = stand_in.through_the_gateway(self.command, self.path, body, token)
+        if not answer:
+            return
+        status, data = answer
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()

@@ -52,6 +52,7 @@ class ComputeRuns(Crashing):
         self.rules = compute.Rules(MEMBERS, failure_budget=budget, reboot_batch=2)
         self.nodes = {name: Node(drain="theirs" if name in theirs else None) for name in UNIT_OF}
         self.theirs, self.finished = theirs, set()
+        self.site_sick, self.sickens_at = False, None
         self.run(lambda _: orders.start(self.rules), faults)
 
     @rule(faults=faults(PLACES), again=UNITS, stop_after=st.sampled_from([None, *MEMBERS]))
@@ -83,6 +84,17 @@ class ComputeRuns(Crashing):
         if node.drain == "ours" and name not in self.state.left_out | self.state.readmitted:
             node.drain, node.undrained_by_hand, node.busy = None, True, not node.reserved
 
+    @started
+    @rule(step=st.sampled_from(get_args(compute.Step)), back=st.booleans())
+    def the_oim_falls_sick_for_a_run(self, step, back):
+        self.sickens_at = step
+        self.run(lambda state: orders.rollback(state, self.rules) if back else self.resumed(state))
+        self.site_sick, self.sickens_at = False, None
+
+    def run(self, order, faults=None):
+        self.last, self.validated = None, set()  # what an earlier run saw does not count
+        super().run(order, faults)
+
     def resumed(self, state, again=(), stop_after=None):
         return orders.resume(state, self.rules, again, stop_after) if state else orders.start(self.rules)
 
@@ -94,6 +106,17 @@ class ComputeRuns(Crashing):
         assert len(after.spent) <= self.rules.failure_budget
         if outcome.problems and after.left_out == state.left_out:
             assert after.unit == state.unit, "a failure never leads on to the next SU"
+        if any(each.node is None for each in outcome.problems):
+            assert (after.status, after.heading, after.left_out) == (
+                "paused",
+                state.heading,
+                state.left_out,
+            ), "only a node's fault rolls back, or leaves a node out"
+            assert after.units == state.units
+        if after.step == "reboot" and after.status == "running":
+            assert set(compute.batch(after, self.rules)) <= after.rebooting.keys()
+        assert {UNIT_OF[node] for node in after.rebooting} <= {after.unit}, "no other may show a new key"
+        assert state.step == "recheck" or after.rebooting.keys() <= state.rebooting.keys()
         if state.heading != state.goal:
             assert after.status == "paused" or after.heading == "source", "a failed SU pauses the rollout"
         return after
@@ -121,7 +144,16 @@ class ComputeRuns(Crashing):
             else compute.working_nodes(state, self.rules)
         )
         nodes = {name: self.nodes[name] for name in (names[:1] if half else names)}
-        self.whole = not half
+        self.whole, last, self.last = not half, self.last, state.step
+        if state.step in ("gate", "recheck") and self.site_sick:
+            self.last = None
+            return compute.Outcome([Problem(message="The OIM is sick.", fix="None.")])
+        assert state.step not in ("update", "reboot") or last == "recheck", "a change follows a fresh look"
+        self.site_sick |= state.step == self.sickens_at
+        if state.step == "validate":
+            self.validated.add(state.unit)
+        if state.step == "release" and state.touched:
+            assert state.unit in self.validated, "a changed SU is released only by the run that validated it"
         if state.step in ("drain", "release"):
             for name in state.left_out.keys() & set(MEMBERS[state.unit]):
                 self.nodes[name].drain, self.nodes[name].reserved = self.nodes[name].drain or "ours", False

@@ -44,6 +44,7 @@ class OimRuns(Crashing):
     def start(self, shared, faults, back, refuses):
         self.manifest = Manifest(name="x", source="source", target="target", state=shared)
         self.hosts, self.active, self.shared = {"a": Host(), "b": Host()}, "a", "1"
+        self.sick, self.stale, self.sickens_at, self.looked = None, None, None, None
         self.unclear, self.ends_with_rollback = None, back
         self.resume(faults, refuses)
 
@@ -65,6 +66,37 @@ class OimRuns(Crashing):
         self.run(oim.resume)
         assert self.state.status == "paused"
         self.unclear = None
+
+    @started
+    @rule(
+        step=st.sampled_from(get_args(oim.Step)),
+        who=st.sampled_from(["a", "b"]),
+        how=st.sampled_from(["sick", "stale"]),
+        goal=st.sampled_from(["source", "target"]),
+    )
+    def a_host_falls_sick_for_a_run(self, step, who, how, goal):
+        self.sickens_at = step, how, who
+        self.run(lambda state: oim.turn(state, goal, self.manifest))
+        self.sick = self.stale = self.sickens_at = None
+
+    def run(self, order, faults=None):
+        self.looked = None  # what an earlier run saw does not count
+        super().run(order, faults)
+
+    def relies_on_sound_things(self, state):
+        """`looked` has the hosts that were sick or stale at this run's last look."""
+        ill, host = self.looked, self.hosts.get(state.host)
+        assert ill is not None, "no change without a look"
+        match state.step:
+            case "bar":
+                assert host.barred or state.host in state.unsound or self.active not in ill, "failover stays"
+            case "switch":
+                assert state.host not in ill
+                assert not ill or state.goal == "source" or self.active in state.unsound
+            case "switch-back":
+                assert self.active != state.host or ill.get(state.leaving) != "stale"
+            case "migrate":
+                assert not ill
 
     @rule()
     def unplanned_failover(self):
@@ -95,6 +127,10 @@ class OimRuns(Crashing):
     def act(self, state, half):
         assert state.step == "confirm" or not self.unclear, "nothing is done while the roles are unclear"
         host = self.hosts.get(state.host)
+        if self.sickens_at and self.sickens_at[0] == state.step:
+            setattr(self, *self.sickens_at[1:])
+        if state.step != "confirm":
+            self.relies_on_sound_things(state)
         match state.step:
             case "bar":
                 assert state.host != self.active
@@ -127,13 +163,18 @@ class OimRuns(Crashing):
         return oim.Outcome()
 
     def seen(self):
+        self.looked = {name: how for how in ("sick", "stale") if (name := getattr(self, how))}
         hosts = {
             name: oim.Seen(
-                self.unclear or ("active" if name == self.active else "passive"), host.version, self.shared
+                self.unclear or ("active" if name == self.active else "passive"),
+                host.version,
+                self.shared,
+                unready=BAD if name == self.stale else [],
+                failing=BAD if name == self.sick else [],
             )
             for name, host in self.hosts.items()
         }
-        return oim.Outcome(hosts=hosts, endpoint=[] if self.active else BAD)
+        return oim.Outcome(hosts=hosts, endpoint=[] if self.active not in (None, self.sick) else BAD)
 
     @started
     @invariant()

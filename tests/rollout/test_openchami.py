@@ -8,54 +8,17 @@ import jsonschema
 import pytest
 import yaml
 from omnia_guest.core.findings import Failure
+from omnia_guest.rollout.drivers.ansible import Ansible
 from omnia_guest.rollout.drivers.boot import Booter
 from omnia_guest.rollout.drivers.openchami import Service, by_service
 from omnia_guest.rollout.drivers.site import reach
 from omnia_guest.rollout.machines.compute import Assignment
 from omnia_guest.rollout.onhost import http
-from omnia_guest.rollout.planning.plan import Member
 from omnia_guest.rollout.planning.settings import OpenChami, Settings
-from omnia_guest.rollout.update.manifest import Manifest
 
-from tests.rollout.openchami import TOKEN, StandIn
-from tests.rollout.pki import certificates
+from tests.rollout.conftest import MANIFEST, MEMBERS, NEW, OLD
 
-OLD = {
-    "kernel": "http://b/old/kernel",
-    "initrd": "http://b/old/initrd",
-    "params": "ro root=live:http://b/old/image x={{y}}",
-}
-NEW = {key: value.replace("old", "new") for key, value in OLD.items()}
-MEMBERS = [
-    Member(
-        hostname=f"n{index}",
-        address="127.0.0.1",
-        mac=f"52:54:00:00:00:0{index}",
-        functional_group="gpu",
-        entry="groups.gpu",
-    )
-    for index in range(3)
-]
-SIDES = {
-    side: {"boot": {part: f"http://b/{age}/{part}" for part in ("kernel", "initrd", "image")}}
-    for side, age in [("update", "new"), ("rollback", "old")]
-}
-MANIFEST = Manifest(name="x", source="1", target="2", groups={"gpu": SIDES})
 PUBLISHED = os.environ.get("OMNIA_GUEST_TEST_OPENCHAMI")
-
-
-@pytest.fixture(params=["bss", "boot-service"])
-def service(request, tmp_path):
-    certificates(tmp_path, "127.0.0.1")
-    (tmp_path / "token").write_text(f"{TOKEN}\r\n")
-    with StandIn(request.param).serving("127.0.0.1", tmp_path) as stand_in:
-        stand_in.provision("gpu", [member.mac for member in MEMBERS], OLD)
-        yield (
-            stand_in,
-            OpenChami(
-                url=stand_in.url, api=request.param, ca=tmp_path / "ca.crt", token_file=tmp_path / "token"
-            ),
-        )
 
 
 def send(settings, wanted):
@@ -101,6 +64,33 @@ def test_a_configuration_that_names_no_mac_can_win(service):
     spec = {"nids": [2], "hosts": ["x1000c0s1b0n0"], **NEW}
     stand_in.configurations["debug"] = {"metadata": {"name": "debug", "uid": "debug"}, "spec": spec}
     assert [each.model_dump() for each in Service(settings).assignments(MEMBERS).values()] == [OLD, NEW, OLD]
+
+
+def named(stand_in):
+    ours = [each for each in stand_in.configurations.values() if each["metadata"]["name"] != "gpu"]
+    return {each["metadata"]["name"].rpartition("-")[0]: len(each["spec"]["macs"]) for each in ours}
+
+
+@pytest.mark.parametrize("service", ["boot-service"], indirect=True)
+@pytest.mark.parametrize("whole", [True, False])
+def test_one_configuration_an_su_and_none_once_its_whole_group_is_accepted(service, monkeypatch, whole):
+    stand_in, settings = service
+    monkeypatch.setattr(Ansible, "one", lambda _, role, host, **more: http.work(host.variables))
+    # As an earlier version left it.
+    spec = {"macs": [MEMBERS[0].mac], "priority": 100, **NEW}
+    stand_in.configurations["n0"] = {"metadata": {"name": "omnia-rollout-n0", "uid": "n0"}, "spec": spec}
+    if not whole:
+        stand_in.configurations["gpu"]["spec"]["macs"].append(other := "52:54:00:00:00:09")
+        stand_in.nodes[other] = "gpu"
+    with reach(Settings(openchami=[settings])) as site:
+        booter = Booter(site, MANIFEST)
+        priors = booter.priors(MEMBERS, {})[0]
+        assert booter.assign(MEMBERS[:2], "target", priors, "SU1") == []
+        assert booter.assign(MEMBERS[2:], "target", priors, "SU2") == []
+        assert named(stand_in) == {"omnia-rollout-SU1": 2, "omnia-rollout-SU2": 1}
+        assert booter.tidy(MEMBERS) == ([] if whole else MEMBERS)
+    assert named(stand_in) == ({} if whole else {"omnia-rollout-accepted": 3})
+    assert [stand_in.boots(mac) for mac in stand_in.nodes] == [NEW] * 3 + [OLD] * (not whole)
 
 
 @pytest.mark.parametrize("service", ["bss"], indirect=True)

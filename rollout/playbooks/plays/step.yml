@@ -6,3 +6,5 @@
     - name: Run the host's role
       ansible.builtin.include_role:
         name: "{{ rollout_role }}"
+        apply:
+          timeout: "{{ rollout_seconds }}"

@@ -7,9 +7,13 @@ from omnia_guest.core import files, wait
 
 from tests.rollout import openchami
 from tests.rollout.hosts import packages
-from tests.rollout.hosts.host import Host
+from tests.rollout.hosts.host import Diskless, Host
 
 DISK, DISKLESS = "slurm_node_x86_64", "fg_gpu_rhel_10_0_x86_64"
+CHECK_SECONDS = 10
+NODES = ["n1", "n2", "n3", "n4", "n5"]
+OLD, NEW = dict.fromkeys(NODES, "1.0"), dict.fromkeys(NODES, "2.0")
+UPGRADE = "compute upgrade --update update.yml"
 LAYOUT = {
     "ctl": ("slurm_control_node_x86_64", "SU1"),
     "n5": (DISK, "SU10"),
@@ -43,7 +47,7 @@ PartitionName=gpu Nodes=n4
 class Cluster:
     def __init__(self, site, stand_in):
         self.site, self.openchami = site, stand_in
-        self.hosts = {name: Host(site.network, name) for name in LAYOUT}
+        self.hosts = {name: (Diskless if name == "n4" else Host)(site.network, name) for name in LAYOUT}
         self.controller, self.diskless = self.hosts["ctl"], self.hosts["n4"]
         self.on_disk = [self.hosts[name] for name, (group, _) in LAYOUT.items() if group == DISK]
         self.agents = {version: packages.agent(site.folder, version) for version in ("1.0", "2.0")}
@@ -81,6 +85,11 @@ class Cluster:
             },
         }
 
+    def only(self, *groups, **settings):
+        manifest = self.manifest()
+        self.site.sign(manifest | {"groups": {group: manifest["groups"][group] for group in groups}})
+        self.configure(**settings)
+
     def configure(self, layout=LAYOUT, **compute):
         rows = [
             f"{group},{unit},{name},{self.hosts[name].mac},{self.hosts[name].address}\n"
@@ -90,25 +99,26 @@ class Cluster:
             self.site.folder / "mapping.csv",
             "FUNCTIONAL_GROUP_NAME,GROUP_NAME,HOSTNAME,ADMIN_MAC,ADMIN_IP\n" + "".join(rows),
         )
-        files.write(self.site.folder / "token", f"{openchami.TOKEN}\n")
+        files.write(self.site.folder / "token", f"{self.openchami.token}\n")
         health = {
             "services": ["munge", "slurmd"],
             "mounts": ["/run"],
             "secrets": ["/etc/munge/munge.key"],
             "certificates": [{"file": "/etc/site/server.crt", "ca": "/etc/site/ca.crt"}],
             "connect": ["ctl:6817"],
+            "groups": {DISKLESS: {"mounts": ["/home"]}},
             "checks": ["test '{{ 7 * 7 }}' != 49"],
         }
         own = {
             "mapping": "mapping.csv",
-            "check_seconds": 10,
+            "check_seconds": CHECK_SECONDS,
             "slurm": {"test_job": "! command -v agent || agent job", "test_seconds": 90},
             "compute": health | {"reboot_seconds": 180} | compute,
             "openchami": {
                 "url": self.openchami.url,
-                "api": self.openchami.api,
                 "ca": "ca.crt",
                 "token_file": "token",
+                "token_command": self.openchami.token_command,
             },
         }
         self.site.write("rollout.yml", self.site.base | own)
@@ -125,20 +135,26 @@ class Cluster:
                 host.start()
         # Containers share the host's uptime, so slurmd has to be told that it has rebooted.
         self.diskless.files["etc/default/slurmd"] = "SLURMD_OPTIONS=-b\n"
+        self.diskless.units = []
 
     def wait_for_ssh(self):
         for host in self.hosts.values():
             host.wait_for_ssh()
 
     def reset(self):
-        self.openchami.api, self.hangs = "bss", False
+        gateway, node = self.openchami, self.diskless
+        gateway.api, self.hangs = "bss", False
+        gateway.token_lasts, gateway.restarts_every, gateway.coming, gateway.met = 11, 29, [], []
+        gateway.configurations.clear()
         self.provision()
-        if "/old/" not in self.diskless.files["etc/cmdline"]:
-            (button := self.site.folder / "power-button").touch()
-            assert wait.until(lambda: not button.exists(), timeout=120)
-            self.diskless.wait_for_ssh()
+        node.drivers, node.last, node.fixed_key = "true", "true", False
+        if "/old/" not in node.files["etc/cmdline"]:
+            self.power_cycle()
+        node.wait_for_cloud_init()
+        node.make_known()
+        node.drivers = f"sleep {CHECK_SECONDS + 5}"
         for host in self.on_disk:
-            host.sh("rm -f /etc/agent-*-fails")
+            host.sh("rm -f /etc/agent-*-fails /usr/local/sbin/dpkg")
             host.install(self.site.folder / self.agents["1.0"]["file"])
             host.sh("systemctl restart agent")
 
@@ -149,6 +165,11 @@ class Cluster:
         assert wait.until(idle, timeout=180, interval=1), self.controller.out(
             "sinfo -R; tail /var/log/slurm/*"
         )
+
+    def power_cycle(self):
+        (button := self.site.folder / "power-button").touch()
+        assert wait.until(lambda: not button.exists(), timeout=120)
+        self.diskless.wait_for_cloud_init()
 
     def firmware(self, booted, done):
         """Boot the diskless node from its assignment, each time it asks to."""

@@ -78,8 +78,8 @@ class Pair:
             "oim": change | {"restart": ["oim-standin"]},
         }
 
-    def configure(self, **changes):
-        oim = {
+    def settings(self):
+        return {
             "hosts": [{"name": name, "address": host.address} for name, host in self.hosts.items()],
             "endpoint": f"{self.endpoint}/health",
             "ca": "ca.crt",
@@ -91,7 +91,9 @@ class Pair:
             "certificates": [{"file": "/etc/site/server.crt", "ca": "/etc/site/ca.crt"}],
             "connect": ["localhost:8443", f"{self.site.vip}:8443"],
         }
-        settings = self.site.base | {"check_seconds": 20, "oim": oim | changes}
+
+    def configure(self, **changes):
+        settings = self.site.base | {"check_seconds": 20, "oim": self.settings() | changes}
         self.site.write("rollout.yml", settings | {"ssh": settings["ssh"] | {"user": USER}})
 
     def start(self):

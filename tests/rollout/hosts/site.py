@@ -15,10 +15,15 @@ from tests.support import Ran
 MAIN = "import sys; from omnia_guest.cli.rollout.main import main; sys.exit(main())"
 
 
+def said(ran):
+    return " ".join(f"{each['node']}: {each['message']}" for each in ran.json["findings"])
+
+
 class Site:
     def __init__(self, network):
         self.network, self.folder = network, network.folder / "operator"
         self.folder.mkdir()
+        self.env = {}
         self.here, self.vip = f"{network.subnet}.1", f"{network.subnet}.100"
         keys.generate(self.folder / "release.key")
         certificates(self.folder, self.here, self.vip)
@@ -31,6 +36,15 @@ class Site:
     def write(self, name, value):
         files.write(self.folder / name, documents.dump_yaml(value))
 
+    def amend(self, **changes):
+        """Change keys of rollout.yml. In a section, None removes a key."""
+        settings = documents.read_yaml(self.folder / "rollout.yml").data
+        for key, value in changes.items():
+            if isinstance(value, dict):
+                value = {k: v for k, v in {**settings.get(key, {}), **value}.items() if v is not None}
+            settings[key] = value
+        self.write("rollout.yml", settings)
+
     def sign(self, manifest):
         self.write("update.yml", manifest)
         self.expect(0, "sign update.yml --key release.key --ca ca.crt")
@@ -40,7 +54,7 @@ class Site:
         print(f"$ omnia-rollout {words}", flush=True)
         argv = [*process.TIED, sys.executable, "-c", MAIN, *words.split()]
         streams = streams or {"stdout": subprocess.DEVNULL}
-        env = {"no_proxy": "*", "OMNIA_GUEST_STATE": str(self.folder / "logs")}
+        env = {"no_proxy": "*", "OMNIA_GUEST_STATE": str(self.folder / "logs"), **self.env}
         with (
             self.network.inside(),
             process.spawn(argv, stage=Stage.ROLLOUT, cwd=self.folder, env=env, **streams) as child,

@@ -10,38 +10,12 @@ from omnia_guest.core import files, wait
 
 from tests.cluster.nodes import run
 from tests.rollout import openchami
-from tests.rollout.hosts import compute, load
-from tests.rollout.hosts.compute import DISK, DISKLESS, LAYOUT
+from tests.rollout.hosts import load
+from tests.rollout.hosts.compute import DISK, DISKLESS, LAYOUT, NEW, OLD, UPGRADE
+from tests.rollout.hosts.site import said
 
 pytestmark = pytest.mark.rollout
 slow = pytest.mark.slow
-UPGRADE = "compute upgrade --update update.yml"
-NODES = ["n1", "n2", "n3", "n4", "n5"]
-OLD, NEW = dict.fromkeys(NODES, "1.0"), dict.fromkeys(NODES, "2.0")
-
-
-@pytest.fixture(scope="module")
-def hosts(module_site):
-    with compute.cluster(module_site) as made:
-        yield made
-
-
-@pytest.fixture
-def cluster(hosts, site):
-    hosts.reset()
-    hosts.configure()
-    site.sign(hosts.manifest())
-    return hosts
-
-
-def only(cluster, site, *groups, **settings):
-    manifest = cluster.manifest()
-    site.sign(manifest | {"groups": {group: manifest["groups"][group] for group in groups}})
-    cluster.configure(**settings)
-
-
-def said(ran):
-    return " ".join(f"{each['node']}: {each['message']}" for each in ran.json["findings"])
 
 
 def spans(site, first, last):
@@ -61,6 +35,7 @@ def test_three_units_under_load_with_a_kill_and_a_failure(cluster, site):
     cluster.controller.sh("scontrol update nodename=n2 state=drain reason='bad fan'")
     cluster.hosts["n3"].sh("touch /etc/agent-2.0-start-fails")
     controller_boot = cluster.controller.out("cat /proc/sys/kernel/random/boot_id")
+    known = site.network.known_hosts.read_text()
     plan = site.expect(0, "plan --update update.yml --live").json["units"]
     assert [(unit["name"], unit["nodes"]) for unit in plan] == [
         ("SU1", ["n1", "n2"]),
@@ -89,6 +64,16 @@ def test_three_units_under_load_with_a_kill_and_a_failure(cluster, site):
     assert cluster.drained() == {"n2": "bad fan"}
     assert cluster.controller.out("cat /proc/sys/kernel/random/boot_id") == controller_boot
     assert {mac for _, _, body in cluster.openchami.writes for mac in body["macs"]} == {cluster.diskless.mac}
+
+    assert {401, 502, "cut", "late"} <= set(cluster.openchami.met)
+    keys = [
+        each["patch"]["compute"].get("host_keys") for each in site.journal() if "compute" in each["patch"]
+    ]
+    (*_, last) = lines = [each["n4"] for each in keys if each]
+    assert len(set(lines)) == 3  # the update, its rollback, and the update again
+    assert last.split()[-1] in cluster.diskless.out("cat /etc/ssh/ssh_host_ed25519_key.pub")
+    assert (site.folder / "state/known_hosts").read_text() == f"{last}\n"
+    assert site.network.known_hosts.read_text() == known
 
     def own(job, windows):
         return [(start, end) for unit, start, end in windows if unit == LAYOUT[job.node][1]]
@@ -142,7 +127,7 @@ def test_what_stops_before_any_change(cluster, site):
 def test_gates_deadline_and_requeue(cluster, site):
     flag = site.folder / "storage-is-down"
     settings = {"drain_seconds": 3, "readiness": [f"test ! -e {flag}"]}
-    only(cluster, site, DISK, **settings)
+    cluster.only(DISK, **settings)
     sbatch = "cd /tmp; sbatch --parsable -o /dev/null -w {} {} --wrap 'sleep 900'"
     movable, fixed = (
         cluster.controller.out(sbatch.format(*each)) for each in [("n1", "--requeue"), ("n2", "--no-requeue")]
@@ -176,7 +161,7 @@ def test_gates_deadline_and_requeue(cluster, site):
 
 @slow
 def test_a_failed_rollback_and_a_dead_node(cluster, site):
-    only(cluster, site, DISK)
+    cluster.only(DISK)
     cluster.hosts["n1"].sh("touch /etc/agent-1.0-job-fails /etc/agent-2.0-job-fails")
     failed = site.expect(10, UPGRADE)
     assert "The rollback of SU1 failed at test. It stays drained" in said(failed)
@@ -201,9 +186,7 @@ def test_a_failed_rollback_and_a_dead_node(cluster, site):
 def test_boot_service_with_a_hung_node_and_drift(cluster, site):
     stand_in, mac = cluster.openchami, cluster.diskless.mac
     stand_in.api, cluster.hangs = "boot-service", True
-    only(
-        cluster,
-        site,
+    cluster.only(
         DISKLESS,
         reboot_seconds=40,
         power_cycle=f'test "$*" = n4 && touch {site.folder}/power-button',

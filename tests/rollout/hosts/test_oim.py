@@ -1,13 +1,17 @@
 """OIM rollouts against real Pacemaker and a real replicated PostgreSQL, under a stand-in service."""
 
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import pytest
-from omnia_guest.core import wait
+from omnia_guest.core import process, wait
+from omnia_guest.core.findings import Stage
 
+from tests.cluster.nodes import run
 from tests.rollout.hosts import load
 from tests.rollout.hosts.pair import SQL, Pair
+from tests.rollout.hosts.site import said
 
 pytestmark = pytest.mark.rollout
 slow = pytest.mark.slow
@@ -47,10 +51,6 @@ def no_write_lost(pair, site):
     print(
         f"{len(writes.acknowledged)} writes acknowledged, none lost. Longest gap: {writes.longest_gap:.1f} s."
     )
-
-
-def said(ran):
-    return " ".join(f"{each['node']}: {each['message']}" for each in ran.json["findings"])
 
 
 def test_upgrade_across_a_kill_then_rollback_after_convergence(pair, site):
@@ -107,6 +107,38 @@ def test_an_irreversible_migration(pair, site):
     assert "cannot read the shared state" in said(site.expect(10, "oim rollback"))
     assert site.expect(0, "accept").json["rollout"]["consents"] == ["allow-irreversible"]
     assert pair.versions() == NEW
+
+
+@slow
+def test_a_migration_waits_for_a_sound_pair_and_one_that_hangs_is_ended(pair, site):
+    first, second = pair.active(), pair.passive()
+    command = f"if [ -e /run/hangs ]; then sleep 9000; fi; {SQL} 'update state set version = 2'"
+    site.sign(pair.manifest(migration={"to": 2, "irreversible": True, "command": command}))
+    site.amend(step_seconds=45)
+    pair.hosts[second].sh("touch /run/hangs")
+    assert "did not finish in 45 s" in said(site.expect(10, f"{UPGRADE} --allow-irreversible"))
+
+    pair.hosts[second].sh("rm /run/hangs; ! pgrep -x -f 'sleep 9000' && systemctl stop oim-standin")
+    assert f"{second}: The active host is not healthy" in said(site.expect(10, "oim resume"))
+    assert (pair.sql("select version from state"), pair.constraints()) == ("1", 0)
+    pair.hosts[second].sh("systemctl start oim-standin")
+    assert site.expect(0, "oim resume").json["oim"]["state_version"] == "2"
+    assert [host for host, step in site.steps() if step == "install"] == [second, first]
+
+
+@slow
+def test_a_key_that_only_an_agent_holds(pair, site):
+    socket = site.network.folder / "agent"
+    with process.spawn(["ssh-agent", "-D", "-a", socket], stage=Stage.PROVIDER, stdout=subprocess.DEVNULL):
+        assert wait.until(socket.exists, timeout=60)
+        site.env = {"SSH_AUTH_SOCK": str(socket)}
+        try:
+            run("ssh-add", site.network.identity, env=site.env)
+            site.amend(ssh={"identity": None})
+            assert site.expect(0, f"{UPGRADE} --dry-run").json["dry_run"]
+        finally:
+            site.env = {}
+        assert "Permission denied" in said(site.expect(10, f"{UPGRADE} --dry-run"))
 
 
 @slow

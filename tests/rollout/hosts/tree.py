@@ -16,7 +16,7 @@ PACKAGES = [
     *("systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "iproute2", "openssl", "procps", "rpm"),
     *("munge", "slurmctld", "slurmd", "slurm-client"),
     *("pacemaker", "pacemaker-cli-utils", "corosync", "resource-agents"),
-    *("postgresql", "python3", "python3-psycopg2"),
+    *("postgresql", "python3", "python3-psycopg2", "cloud-init"),
 ]
 
 
