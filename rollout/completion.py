@@ -65,7 +65,7 @@ def accept(session: Session, *, incomplete: bool) -> tuple[dict[str, Any], Path]
 
 def _tidy(session: Session, rollout: Rollout, manifest: Manifest) -> None:
     booter = Booter(session.site, manifest)
-    if left := booter.tidy(booter.among([member for unit in rollout.plan for member in unit.members])):
+    if left := booter.tidy(booter.among(rollout.members)):
         message = (
             f"{fold(each.hostname for each in left)} still boot from boot-service's {OVERRIDE}accepted-*, "
             "as their group's configuration serves other nodes too. Those outrank Omnia's own."

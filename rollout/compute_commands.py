@@ -68,7 +68,7 @@ def rollback(session: Session, manifest: Path | None, choices: Choices, *, every
 
 def _go_on(session: Session, opened: Opened, fleet: Fleet, state: Compute, choices: Choices) -> Rollout:
     state = compute_orders.exclude(state, fleet.rules, choices.exclude)
-    members = {member.hostname: member for unit in opened.rollout.plan for member in unit.members}
+    members = {member.hostname: member for member in opened.rollout.members}
     if strangers := [name for name in choices.new_keys if name not in members]:
         raise refusal(
             f"Not a node of this rollout: {', '.join(strangers)}.", "`omnia-rollout plan` lists them."
@@ -105,9 +105,8 @@ def _fleet(session: Session, opened: Opened) -> Fleet:
     site, rollout, manifest = session.site, opened.rollout, opened.update.manifest
     slurm = Slurm(site, site.settings.slurm.host or rollout.slurm_host, rollout.id)
     members = {name: [member.hostname for member in unit] for name, unit in rollout.units.items()}
-    accepted = rollout.compute.host_keys if rollout.compute else {}
-    for member in (each for unit in rollout.plan for each in unit.members if each.hostname in accepted):
-        site.ssh.pin(member.address, accepted[member.hostname])
+    if rollout.compute:
+        host_keys.pin_accepted(site, rollout.members, rollout.compute.host_keys)
     rules = Rules(members, site.settings.compute.failure_budget, site.settings.compute.reboot_batch)
     return Fleet(Gates(site, manifest, opened.keep, rollout.units, slurm, Booter(site, manifest)), rules)
 

@@ -23,6 +23,10 @@ class Denied(network.Unavailable):
     """We have no token that the service takes."""
 
 
+class Absent(network.Unavailable):
+    """The path leads to no service. HAProxy says so with a 503, as it does of a service that is down."""
+
+
 @dataclass(frozen=True)
 class Gateway:
     ca: Path | None = None
@@ -45,8 +49,9 @@ class Gateway:
         if denied:  # a service that has just restarted may not know the new signing key yet
             raise Denied(said, may_pass=bool(self.token_command))
         passing = network.refusal(response).may_pass
-        raise network.Unavailable(
-            said if passing else f"{said} {response.text[:300]}".strip(), may_pass=passing
+        kind = Absent if response.status_code in (404, 503) else network.Unavailable
+        raise kind(
+            said if passing else f"{said} {secrets.redact(response.text)[:300]}".strip(), may_pass=passing
         )
 
     def renew(self) -> str:
@@ -59,7 +64,8 @@ class Gateway:
             raise Denied("token_command did not finish in 120 s") from None
         if ran.returncode:
             raise Denied(
-                f"token_command exited with {ran.returncode}: {ran.stderr.strip()[-300:]}", may_pass=True
+                f"token_command exited with {ran.returncode}: {secrets.redact(ran.stderr).strip()[-300:]}",
+                may_pass=True,
             )
         _renewed[command] = secrets.register("".join(ran.stdout.split()[-1:]))
         return self._token()

@@ -35,7 +35,8 @@ def upgrade(session: Session, path: Path, given: Collection[str], *, dry_run: bo
         state = oim.advance(Oim(), pair.act(Oim()), manifest)
         raise_on_errors(problem.finding() for stop in state.stops for problem in stop.problems)
     _stand_by(session, opened, rollout.consents, dry_run)
-    return rollout.but(oim=state) if dry_run else _run(session, rollout, pair, state)
+    # That took time, so the run looks again.
+    return rollout.but(oim=state) if dry_run else _run(session, rollout, pair, Oim())
 
 
 def _stand_by(session: Session, opened: Opened, consents: Collection[str], dry_run: bool) -> None:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..core import events, process
 from ..core.findings import Failure, Finding, Severity, Stage, errors
 from ..evidence.signing.trust import load_trust
 from ..inventory.places import capped
-from .drivers import gates, openchami, pair, standby
+from .drivers import gates, host_keys, openchami, pair, standby
 from .drivers.ansible import Host
 from .drivers.boot import Booter
 from .drivers.site import MEND, Site, failed_checks, reach
@@ -109,7 +111,15 @@ class Preflight:
         settings = self.site.settings
         hosts = {host.name: host.address for host in settings.oim.hosts} if settings.oim else {}
         hosts |= {self.plan.slurm_host: self.plan.slurm_host} if self.plan and self.plan.slurm_host else {}
-        hosts |= {member.hostname: member.address for member in self._members[:1]}
+        with suppress(Failure):  # the journal has a check of its own
+            found = Store(settings.state, self.site.replicas()).read()
+            if found and found.rollout.compute and not found.rollout.accepted:
+                host_keys.pin_accepted(self.site, found.rollout.members, found.rollout.compute.host_keys)
+        if some := self._members[:5]:  # one that is dead says nothing of this machine
+            node = next(
+                (each for each in some if not self.site.ssh.run(each.address, "true").returncode), some[0]
+            )
+            hosts[node.hostname] = node.address
         for name, address in hosts.items():
             if (ran := self.site.ssh.run(address, "true")).returncode:
                 fix = "Check `ssh` in the settings, known_hosts, and sudo on that host."
@@ -176,11 +186,16 @@ class Preflight:
         return booter.priors(booter.among(self._members), {})[1]
 
     def _nodes(self) -> Found:
-        members = self._members
-        for start in range(0, len(members), gates.SURVEYED_AT_ONCE):
-            yield from self._some_nodes(members[start : start + gates.SURVEYED_AT_ONCE])
+        members, size = self._members, gates.SURVEYED_AT_ONCE
+        parts = [members[start : start + size] for start in range(0, len(members), size)]
+        facts: dict[str, dict[str, Any]] = {}
+        for some in parts:
+            yield from self._some_nodes(some, facts)
+        for some in parts:
+            slurm = self._slurm.look([member.hostname for member in some], [])[0]
+            yield from gates.unseen_jobs(some, slurm, facts, self.site.settings.slurm.names)
 
-    def _some_nodes(self, members: Sequence[Member]) -> Iterator[Problem]:
+    def _some_nodes(self, members: Sequence[Member], seen: dict[str, dict[str, Any]]) -> Iterator[Problem]:
         """With every check of the validation: one that fails today would fail the rollback too."""
         compute, manifest, hosts = self.site.settings.compute, self.update and self.update.manifest, []
         changes = {each.hostname: manifest.change(str(each.entry)) for each in members} if manifest else {}
@@ -188,14 +203,14 @@ class Preflight:
             asked = self.site.checks(compute, *filter(None, [compute.groups.get(member.functional_group)]))
             packages = list(change.update.versions) if (change := changes.get(member.hostname)) else []
             asked |= {"seconds": 0, "servers": gates.SERVERS, "packages": packages}
+            asked["cloud_init"] = bool(change and change.update.boot and compute.cloud_init_seconds)
             hosts.append(Host(member.hostname, member.address, asked))
         played = self.site.inspect(hosts)
         yield from played.problems(MEND)
         for name, facts in played.results.items():
             yield from failed_checks(name, facts)
             yield from gates.unfit(name, changes.get(name), facts)
-        slurm = self._slurm.look([member.hostname for member in members], [])[0]
-        yield from gates.unseen_jobs(members, slurm, played.results, self.site.settings.slurm.names)
+        seen |= played.results
 
     def _test_job(self) -> Found:
         """A warning, as Slurm's answer depends on which nodes are up today."""

@@ -141,6 +141,8 @@ class Session:
         return found
 
     def refresh_standby(self) -> None:
+        if not (oim := self.site.settings.oim) or len(oim.hosts) < 2:
+            return  # --without-oim holds for one command, and must not reach their settings
         self.warnings += [
             each.as_warning()
             for host in standby.peers(self.site)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shlex
 import signal
 import sys
@@ -29,6 +30,11 @@ PLAYBOOKS = Path(str(resources.files("omnia_guest.rollout") / "playbooks"))
 RESULT = "rollout_result"
 GRACE = 60  # on top of a limit that a host keeps itself, so that its own words arrive
 _LARGEST = 700_000  # characters of a task's result; the runner blanks a larger one
+# Ansible's words for a fault of a role, or of this machine.
+_NOT_THE_HOSTS = re.compile(
+    r"is undefined|has no attribute|Error while (resolving|evaluating)|Could not find or access"
+    r"|was not found in"
+)
 KEY_FIX = (
     "Find out why. Put the right key in known_hosts; for a compute node, "
     "`compute resume --new-host-key NODE` takes the one that it shows now."
@@ -185,6 +191,7 @@ class _Listener:
             self._seen.failures[host] = f"SSH failed: {_reason(result)}"
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
             self._seen.failures[host] = f"{data.get('task')}: {_reason(result)}"
+            self._seen.unread |= {host} if _NOT_THE_HOSTS.search(self._seen.failures[host]) else set()
             self.late += [host] if "timedout" in result else []
         elif kind == "playbook_on_stats":
             self._finished = set(data["processed"]) - set(data["failures"]) - set(data["dark"])
@@ -195,11 +202,14 @@ class _Listener:
     def played(self, names: Mapping[str, str], silence: str) -> Played:
         """`names` gives each host's own name by its name in the inventory."""
         done, seen = self._finished - self._blank.keys(), self._seen
-        failures = self._blank | seen.failures
+        failures, unread = (
+            self._blank | seen.failures,
+            (names.keys() - seen.failures.keys() | seen.unread) - done,
+        )
         return Played(
             {name: seen.results.get(key, {}) for key, name in names.items() if key in done},
             {name: failures.get(key, silence) for key, name in names.items() if key not in done},
-            {name for key, name in names.items() if key not in done and key not in seen.failures},
+            {name for key, name in names.items() if key in unread},
         )
 
 

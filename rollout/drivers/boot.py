@@ -61,9 +61,7 @@ class Booter:
     def drift(self, members: Sequence[Member], side: Side, priors: Mapping[str, Assignment]) -> list[Problem]:
         members = [member for member in members if member.hostname in priors]
         live = self.live(members)
-        fix = (
-            "Put it back. Or repeat its SU: `compute rollback` if it is in hand, `resume --unit` if finished."
-        )
+        fix = "Put it back. If Omnia undid it, repeat the SU: `compute rollback`, or `resume --unit`."
         return [
             _drift(member.hostname, live.get(member.hostname), fix)
             for member in members

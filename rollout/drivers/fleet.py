@@ -89,7 +89,11 @@ class Fleet:
 
     def _validate(self, state: Compute, members: Sequence[Member]) -> list[Problem]:
         site, booter, hosts = self.gates.site, self.gates.booter, []
-        late = reboot.wait_for_cloud_init(site, booter.among(members), state.cloud_init_before)
+        # An earlier version's journal has no record, and its rollback must not fail for an old error.
+        before = (
+            dict.fromkeys(state.prior if state.heading == "source" else (), "error") | state.cloud_init_before
+        )
+        late = reboot.wait_for_cloud_init(site, booter.among(members), before)
         unfinished = {each.node for each in late}
         for member in (each for each in members if each.hostname not in unfinished):
             group = site.settings.compute.groups.get(member.functional_group)

@@ -70,11 +70,14 @@ class Gates:
             batch = set(compute.batch(state, rules))
             rebooted = [member for member in members if member.hostname in batch]
             problems += self.booter.drift(rebooted, state.heading, state.prior)
-        asked = [Host(each.hostname, each.address) for each in rebooted or members]
+        asked = [Host(each.hostname, each.address, {"servers": SERVERS}) for each in rebooted or members]
         slurm, played = self.slurm.look([member.hostname for member in members], asked)
         coming = state.rebooting.keys() - returned.keys()  # one may be back by now, with its new key
         problems += [each for each in played.problems(_GET_PAST) if each.pauses and each.node not in coming]
-        return Outcome([*problems, *_workloads([], slurm, idle=True)], returned=returned)
+        problems += _workloads(
+            members, slurm, idle=True, facts=played.results, names=self.site.settings.slurm.names
+        )
+        return Outcome(problems, returned=returned)
 
     def _oim(self) -> list[Problem]:
         return [*self.site.omnia_locks(), *pair.health(self.site)]
@@ -107,7 +110,11 @@ class Gates:
         policy, update = self.site.settings.compute, self.change(member).update
         group = policy.groups.get(member.functional_group)
         mounts = [*policy.mounts, *(group.mounts if group else [])] if storage else []
-        asked = {"packages": list(update.versions), "mounts": mounts, "cloud_init": bool(update.boot)}
+        asked = {
+            "packages": list(update.versions),
+            "mounts": mounts,
+            "cloud_init": bool(update.boot and policy.cloud_init_seconds),
+        }
         return Host(member.hostname, member.address, asked | {"servers": SERVERS})
 
     def _nodes(self, members: Sequence[Member], played: Played) -> Iterator[Problem]:
@@ -184,6 +191,11 @@ def unfit(node: str, change: Change | None, facts: Mapping[str, Any]) -> Iterato
         fix = "Give it its real functional group, or `skip: true` in the topology file."
         yield problem(
             f"It runs {' and '.join(servers)}, so it is never treated as compute.", fix, Stage.INPUT
+        )
+    if (found := facts.get("cloud_init")) and found["status"] == "unknown":
+        fix = "Mend cloud-init. With `compute.cloud_init_seconds: 0`, only the site's checks are waited for."
+        yield Problem(
+            message=f"cloud-init's status cannot be read: {found['detail']}", fix=fix, node=node, pauses=True
         )
     if not change or change.update.boot:
         return

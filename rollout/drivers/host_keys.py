@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 import tempfile
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,22 +36,28 @@ class Reboot:
 
     def __post_init__(self) -> None:
         # One that did not answer may come up first, and is rebooted then.
-        self._boots = 1 if self.boot_id else 2
+        self.boots = 1 if self.boot_id else 2
         self._strict = is_strict(self.site, self.member.address)
 
     def look(self) -> None:
-        if not self._boots or not (shown := _shown(self.site, self.member.address)):
+        if not self.boots or not (shown := _shown(self.site, self.member.address)):
             return
         key, boot_id = shown
         known = self.site.ssh.run(self.member.address, *_BOOT_ID, options=AFRESH)
         changed = KEY_REFUSED in known.stderr
+        self.refused &= bool(known.returncode)
         if changed and (self._strict or boot_id == self.boot_id):
             # It may have booted between our two logins.
             self.refused = self._strict or _shown(self.site, self.member.address) == shown
         elif boot_id != self.boot_id and (changed or boot_id in known.stdout):
             if changed:
                 self.key = _accept(self.site, self.member, key)
-            self.boot_id, self.returned, self._boots = boot_id, True, self._boots - 1
+            self.boot_id, self.returned, self.boots = boot_id, True, self.boots - 1
+
+
+def pin_accepted(site: Site, members: Iterable[Member], accepted: Mapping[str, str]) -> None:
+    for member in (each for each in members if each.hostname in accepted):
+        site.ssh.pin(member.address, accepted[member.hostname])
 
 
 def accept_present(site: Site, member: Member) -> str:

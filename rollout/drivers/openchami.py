@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core import network, secrets
 from ...core.findings import Failure, Finding, Stage
-from ..gateway import Denied, Gateway, patiently
+from ..gateway import Absent, Denied, Gateway, patiently
 from ..machines.common import Problem
 from ..machines.compute import Assignment
 from ..planning.plan import Member
@@ -173,31 +173,34 @@ def _gateway(settings: OpenChami) -> Gateway:
 def _located(settings: OpenChami) -> tuple[str, secrets.Url]:
     """The boot API and its base URL. Omnia's gateway has boot-service under a path of its own."""
     base: secrets.Url = settings.boot_url or settings.url
-    places = [("bss", base), ("boot-service", base)]
-    places += [] if settings.boot_url else [("boot-service", base / "boot-service")]
-    if len(places := [each for each in places if settings.api in (None, each[0])]) == 1:
-        return places[0]
+    bases = [base] if settings.boot_url else [base, base / "boot-service"]
+    if settings.api == "bss" or (settings.api and settings.boot_url):
+        return settings.api, base
 
     def look() -> tuple[str, secrets.Url]:
-        found: dict[str, secrets.Url] = {}
-        refusals = []
-        for api, url in (each for each in places if each[0] not in found):
-            try:
-                if not _gateway(settings).ask("GET", url / _LISTS[api]).text.lstrip().startswith("<"):
-                    found[api] = url  # not a web server's page
-            except Denied:
-                raise
-            except network.Unavailable as error:
-                refusals.append(error)
-        if len(found) > 1:
+        absent: list[Absent] = []
+
+        def answers(api: str, url: secrets.Url) -> bool:
+            try:  # a web server may answer any path with a page
+                return not _gateway(settings).ask("GET", url / _LISTS[api]).text.lstrip().startswith("<")
+            except Absent as error:
+                absent.append(error)
+                return False
+
+        def boot_service() -> secrets.Url | None:
+            return next((url for url in bases if answers("boot-service", url)), None)
+
+        newer = boot_service()
+        older = not settings.api and answers("bss", base)
+        # boot-service may offer BSS's API too, where a PUT reaches the whole group. So look before and after.
+        if older and (newer or boot_service()):
             raise OSError(
                 "both BSS's API and boot-service's answer, so `api` must say which the nodes boot from"
             )
-        if found:
-            return found.popitem()
-        # HAProxy answers 503 for a path that it does not have, too.
-        said = "; ".join(dict.fromkeys(map(str, refusals))) or "no boot service lists its entries"
-        raise network.Unavailable(said, may_pass=any(each.may_pass for each in refusals))
+        if newer or older:
+            return ("boot-service", newer) if newer else ("bss", base)
+        said = "; ".join(map(str, absent)) or "no boot service lists its entries"
+        raise network.Unavailable(said, may_pass=any(each.may_pass for each in absent))
 
     return patiently(look, settings.retry_seconds)
 

@@ -35,7 +35,10 @@ def reboot(site: Site, members: Sequence[Member], boot_ids: Mapping[str, str]) -
                 Problem(message=hook.failures["power"], fix="Mend compute.power_cycle, then resume.")
             )
         else:
-            again = _play(site, [each for each in reboots if each.member.hostname in dead], boot_ids)
+            cycled = [each for each in reboots if each.member.hostname in dead]
+            for each in cycled:
+                each.boots += 1
+            again = _play(site, cycled, boot_ids)
             problems = [*(each for each in problems if each.pauses), *again]
     return Outcome(problems, returned=_returned(reboots))
 
@@ -98,7 +101,7 @@ def wait_for_cloud_init(site: Site, members: Sequence[Member], before: Mapping[s
     """A status that a node had `before` the update is not held against the update."""
     policy = site.settings.compute
     deadline, problems = Deadline(policy.cloud_init_seconds), []
-    waiting = {member.hostname: member for member in members}
+    waiting = {member.hostname: member for member in members if policy.cloud_init_seconds}
     silent: dict[str, Deadline] = {}  # cloud-init restarts sshd, the firewall and the network
     while waiting:
         played, states = _ask(site, waiting, before, min(NOTE_SECONDS, deadline.left)), {}
@@ -111,7 +114,9 @@ def wait_for_cloud_init(site: Site, members: Sequence[Member], before: Mapping[s
                 states[name] = "not answering"
         for name, facts in played.results.items():
             silent.pop(name, None)
-            found = facts.get("cloud_init") or {"status": "absent"}  # a site's own role may not say
+            if not (found := facts.get("cloud_init")):
+                events.note(f"The site's omnia_rollout_inspect does not give cloud-init's status on {name}.")
+                continue
             if found["status"] in _unfinished(before.get(name)) and not deadline.passed:
                 states[name] = found["status"]
             else:
@@ -127,7 +132,8 @@ def wait_for_cloud_init(site: Site, members: Sequence[Member], before: Mapping[s
 
 
 def _unfinished(before: str | None) -> list[str]:
-    return [each for each in _UNFINISHED if each == "running" or each != before]
+    """One that had never started on the running node will not start now."""
+    return [each for each in _UNFINISHED if each != before or each != "not started"]
 
 
 def _ask(site: Site, nodes: Mapping[str, Member], before: Mapping[str, str], seconds: float) -> Played:

@@ -110,11 +110,8 @@ def batch(state: Compute, rules: Rules) -> list[str]:
 
 
 def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
-    state = state.but(
-        rebooting={node: was for node, was in state.rebooting.items() if node not in outcome.returned},
-        host_keys=state.host_keys | {node: key for node, key in outcome.returned.items() if key},
-    )
     rebooted = set(batch(state, rules)) if state.step == "reboot" else set()
+    state = _returned(state, outcome.returned)
     if outcome.problems:
         if not (spared := _spend_budget(state, outcome.problems, rules)):
             return _failed(state, list(outcome.problems), rules)
@@ -127,7 +124,7 @@ def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
         case "wait":
             return _checked(state, state.once_idle)
         case "recheck" if state.once_checked:
-            return ordered(state.but(step=state.once_checked, once_checked=None), rules)
+            return _ordered(state.but(step=state.once_checked, once_checked=None), rules)
         case "recheck":
             state = state.but(invalid_before=sorted(outcome.invalid))
             # The first record stands: on a repeat, the live assignment is already ours.
@@ -147,13 +144,23 @@ def advance(state: Compute, outcome: Outcome, rules: Rules) -> Compute:
             return state.but(status="complete")
 
 
+def _returned(state: Compute, keys: Mapping[str, str]) -> Compute:
+    """Whatever else the step showed, these need no other reboot, and may show no other key."""
+    done = {(node, was) for node, was in state.rebooting.items() if was and node in keys}
+    return state.but(
+        to_reboot=dict(each for each in state.to_reboot.items() if each not in done),
+        rebooting={node: was for node, was in state.rebooting.items() if node not in keys},
+        host_keys=state.host_keys | {node: key for node, key in keys.items() if key},
+    )
+
+
 def _checked(state: Compute, step: Step) -> Compute:
     if step in ("update", "reboot"):
         return state.but(step="recheck", once_checked=step)
     return state.but(step=step, once_checked=None)
 
 
-def ordered(state: Compute, rules: Rules) -> Compute:
+def _ordered(state: Compute, rules: Rules) -> Compute:
     """The intent of a reboot names its nodes."""
     nodes = batch(state, rules) if state.step == "reboot" else []
     return state.but(rebooting=state.rebooting | {node: state.to_reboot[node] for node in nodes})

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...core.findings import Stage
 from .common import refusal
-from .compute import Compute, Rules, UnitStatus, marked, next_unit, ordered
+from .compute import Compute, Rules, UnitStatus, batch, marked, next_unit
 
 
 def start(rules: Rules, stop_after: str | None = None) -> Compute:
@@ -19,7 +19,7 @@ def resume(
     going_back = bool(state.queue) and state.goal == "source"
     if going_back and again:
         raise refusal("A rollback is under way.", "Resume without --unit to finish it first.")
-    state = ordered(state, rules)  # an earlier version's journal does not name them
+    state = _with_its_reboots(state, rules)
     state = state.but(status="running", rollback_failure=None, stop_after=stop_after or state.stop_after)
     if going_back:
         return _carry_on(state) if state.holding else state
@@ -42,7 +42,7 @@ def turn_forward(state: Compute, rules: Rules, stop_after: str | None = None) ->
 def rollback(state: Compute, rules: Rules, units: Collection[str] = ()) -> Compute:
     """Take back the unit in hand, then the finished ones among `units`, last first."""
     _known(state, units)
-    state = ordered(state, rules)
+    state = _with_its_reboots(state, rules)
     queue = [name for name in reversed(list(rules.members)) if name in units and state.units[name] == "done"]
     # A node that was taken back in has not been validated, so no rollback may release it.
     state = state.but(left_out=state.left_out | state.readmitted, readmitted={})
@@ -110,6 +110,13 @@ def _carried_over(
     if any(finished):
         return "done"
     return "rolled-back" if state.units.get(name) == "rolled-back" else "pending"
+
+
+def _with_its_reboots(state: Compute, rules: Rules) -> Compute:
+    """An earlier version's journal does not name the nodes that it ordered to reboot."""
+    if state.step != "reboot" or state.rebooting or state.host_keys:
+        return state
+    return state.but(rebooting={node: state.to_reboot[node] for node in batch(state, rules)})
 
 
 def _carry_on(state: Compute) -> Compute:

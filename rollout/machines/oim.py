@@ -139,11 +139,15 @@ def _confirmed(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
         versions={name: host.version for name, host in seen.hosts.items() if host.version},
         state_version=_state_version(seen),
     )
-    if actives and (unread := [each for each in seen.endpoint if each.pauses]):
-        return _failed(state, unread)
+    if state.leaving and state.active == state.host:
+        state = state.but(barred=state.leaving)
+    if state.active and (unread := [each for each in seen.endpoint if each.pauses]):
+        to_be_left = state.goal == "source" and _side(state, state.active, manifest) == "target"
+        if not (to_be_left or seen.hosts[state.active].problems):
+            return _failed(state, unread)
     if state.leaving:
         if state.active == state.host and not seen.endpoint:
-            state = state.but(switches=state.switches + 1, failure=None, barred=state.leaving)
+            state = state.but(switches=state.switches + 1, failure=None)
         # `validated` is empty after a resume: that switch may never have begun, so it is tried again.
         elif state.active != state.leaving or state.validated:
             return _switch_back(state, seen, manifest)
@@ -171,7 +175,10 @@ def _switch_back(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
 def _unsupported(state: Oim, seen: Outcome, manifest: Manifest) -> list[Problem]:
     problems = []
     for name, host in seen.hosts.items():
-        if host.version not in (manifest.source, manifest.target) and name not in state.unsound:
+        sick_active = state.begun and name == state.active and not host.version
+        if host.version not in (manifest.source, manifest.target) and not (
+            name in state.unsound or sick_active
+        ):
             message = (
                 f"Its version is {host.version or 'unknown'}; this update starts from {manifest.source}."
             )
@@ -193,16 +200,25 @@ def _decide(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
     sick, unfit = [*seen.hosts[active].problems, *seen.endpoint], seen.hosts[passive].problems
     if not state.begun and (sick or unfit):
         return _failed(state, [*sick, *unfit])
-    checked = passive in state.validated
-    # One that is unsound is barred already, so mending it takes no failover away.
-    if not checked and (not sick or passive in state.unsound or state.without_failover):
-        return state.but(step="bar", host=passive, barred=passive, begun=True)
+    if unversioned := [active] * (active not in state.versions and active not in state.unsound):
+        sick.append(
+            Problem(message="Its version cannot be read.", fix="Check oim.version_command.", node=active)
+        )
     moves = state.versions.get(active) != goal or active in state.unsound
-    remedy = state.goal == "source" or active in state.unsound
-    if moves and not unfit and (not sick or (remedy and state.versions.get(passive) == goal)):
-        return state.but(step="switch", host=passive, leaving=active, validated=[passive])
+    switch = state.but(step="switch", host=passive, leaving=active, validated=[passive])
+    # Leaving a sick update asks less of the passive, some of whose checks may need the active host.
+    remedy = sick and moves and (state.goal == "source" or active in state.unsound)
+    restored = state.versions.get(passive) == goal and passive not in state.unsound
+    if remedy and restored and not seen.hosts[passive].unready:
+        return switch.but(unsound=[*state.unsound, *unversioned])
+    # One that is unsound is barred already, so mending it takes no failover away.
+    may_bar = not sick or passive in state.unsound or (state.without_failover and not restored)
+    if may_bar and passive not in state.validated:
+        return state.but(step="bar", host=passive, barred=passive, begun=True)
+    if moves and not (sick or unfit):
+        return switch
     if sick:
-        return _keep_failover(state, passive, seen, manifest)
+        return _keep_failover(state, passive, sick, seen, manifest)
     if unfit:
         return _failed(state, unfit)
     migration = manifest.migration
@@ -211,7 +227,9 @@ def _decide(state: Oim, seen: Outcome, manifest: Manifest) -> Oim:
     return state.but(step="finish")
 
 
-def _keep_failover(state: Oim, passive: str, seen: Outcome, manifest: Manifest) -> Oim:
+def _keep_failover(
+    state: Oim, passive: str, sick: Sequence[Problem], seen: Outcome, manifest: Manifest
+) -> Oim:
     """The active host is sick. Give the HA software its other host back if we can, and pause."""
     could_serve = not seen.hosts[passive].unready and _reads(state, _side(state, passive, manifest), manifest)
     if state.barred == passive and could_serve:
@@ -223,9 +241,7 @@ def _keep_failover(state: Oim, passive: str, seen: Outcome, manifest: Manifest) 
     stop = Problem(
         message="The active host is not healthy, so no host is changed.", fix=fix, node=state.active
     )
-    return _failed(
-        state, [stop, *(each for host in seen.hosts.values() for each in host.problems), *seen.endpoint]
-    )
+    return _failed(state, [stop, *sick, *seen.hosts[passive].problems])
 
 
 def _side(state: Oim, host: str, manifest: Manifest) -> Side:

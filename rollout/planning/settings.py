@@ -62,7 +62,7 @@ class Compute(Health):
     running_jobs: Literal["wait", "requeue"] = "wait"
     reboot_batch: Count = 32
     reboot_seconds: Seconds = 900
-    cloud_init_seconds: Seconds = 3600  # after a reboot
+    cloud_init_seconds: Annotated[int, Field(ge=0, le=86400)] = 3600  # after a reboot; 0: not waited for
     host_keys: Literal["per-boot", "fixed"] = "per-boot"  # whether a reboot may bring a new one
     power_cycle: str | None = None  # a shell command, run here with the hostnames as its arguments
 

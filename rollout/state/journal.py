@@ -49,6 +49,10 @@ class Rollout(State):
         return {unit.name: unit.members for unit in self.plan}
 
     @property
+    def members(self) -> list[Member]:
+        return [member for unit in self.plan for member in unit.members]
+
+    @property
     def parts(self) -> dict[Part, Compute | Oim]:
         both: dict[Part, Compute | Oim | None] = {"oim": self.oim, "compute": self.compute}
         return {name: part for name, part in both.items() if part}

@@ -4,7 +4,7 @@ Its paths, fields and statuses follow the projects' published APIs, and `test_op
 against them. The gateway routes as Omnia's HAProxy does: boot-service lies under /boot-service/, and
 a path with no service behind it gets 503. What still differs: a token is not a JWT, it ends after a
 number of requests and not of seconds, and one path gives out new ones to anyone; a restart is a run
-of failed requests, and spares the boot files; boot-service has no BSS-style API, and is never slow.
+of failed requests, and spares the boot files; boot-service is never slow, and its BSS-style API only lists.
 """
 
 import itertools
@@ -29,7 +29,7 @@ class StandIn:
         self.configurations = {}  # boot-service: by uid
         self.files = {}
         self.exchanges = []  # method, path, request body, status, response body
-        self.prefix = "/boot-service"
+        self.prefix, self.legacy = "/boot-service", False
         self.token, self.token_lasts, self.restarts_every = TOKEN, None, None  # both in requests
         self.coming = []  # faults that the next requests meet
         self.fail_writes = []  # the same, for writes alone
@@ -145,6 +145,8 @@ class StandIn:
                 macs = [mac for mac in ids if ids[mac] in body["hosts"]]
                 self.parameters |= {mac: {key: body[key] for key in BOOT_KEYS} for mac in macs}
                 return 200, None
+            case "GET", ["boot", "v1", "bootparameters"], "boot-service" if self.legacy:
+                return 200, [each["spec"] for each in self.configurations.values()]
             case "GET", ["nodes"], "boot-service":
                 return 200, [{"spec": self.node(mac)} for mac in self.nodes]
             case "GET", ["bootconfigurations"], "boot-service":

@@ -49,10 +49,17 @@ def test_any_fault_of_the_pair_stops_a_migration_and_a_switch(versions, step, fa
         ({"goal": "source", "barred": "b"}, "21", "switch"),
         ({"goal": "source"}, "22", "paused"),
         ({"goal": "source", "without_failover": True}, "22", "bar"),
+        ({"goal": "source", "without_failover": True}, "21", "switch"),
+        ({"goal": "source"}, [None, "1"], "switch"),
+        ({"barred": "b"}, [None, "1"], "admit"),
     ],
 )
 def test_a_sick_active_costs_no_failover_and_can_be_rolled_back(state, versions, step):
-    assert decided(state, versions, active={"failing": BAD}, endpoint=BAD) == step
+    for endpoint in (BAD, [BAD[0].but(pauses=True)]):
+        assert (
+            decided(state, versions, active={"failing": BAD}, passive={"failing": BAD}, endpoint=endpoint)
+            == step
+        )
 
 
 def test_a_switch_is_undone_only_for_a_fault_that_was_seen_and_never_to_a_stale_host():
@@ -60,6 +67,7 @@ def test_a_switch_is_undone_only_for_a_fault_that_was_seen_and_never_to_a_stale_
     assert decided(switched, "21", endpoint=BAD, passive={"failing": BAD}) == "switch-back"
     assert decided(switched, "21", endpoint=BAD, passive={"unready": BAD}) == "paused"
     assert decided(switched, "21", endpoint=[BAD[0].but(pauses=True)]) == "paused"
+    assert decided(switched | {"goal": "source"}, "21", endpoint=[BAD[0].but(pauses=True)]) == "switch-back"
 
 
 def at(step):
@@ -82,6 +90,8 @@ def test_a_node_may_show_a_new_key_from_its_order_until_its_return():
     assert (at("update").rebooting, at("reboot").rebooting) == ({}, {"n1": "x"})
     after = compute.advance(at("reboot"), compute.Outcome(returned={"n1": "key"}), RULES)
     assert (after.rebooting, after.host_keys) == ({}, {"n1": "key"})
+    paused = compute.advance(at("reboot"), compute.Outcome(BAD, returned={"n1": ""}), RULES)
+    assert "n1" not in compute_orders.resume(paused, RULES).rebooting | paused.to_reboot
     assert compute_orders.resume(at("reboot").but(rebooting={}), RULES).rebooting == {"n1": "x"}
 
 

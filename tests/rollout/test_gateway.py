@@ -29,6 +29,15 @@ def test_a_boot_service_with_no_gateway_before_it_is_found_too(service):
     assert len(Service(but(service[1], api=None)).assignments(MEMBERS)) == 3
 
 
+@boot_service
+@pytest.mark.parametrize("fault", [502, 503])
+def test_one_failed_request_does_not_make_boot_service_pass_for_bss(service, fault):
+    stand_in, settings = service
+    stand_in.prefix, stand_in.legacy, stand_in.coming = "", True, [fault]
+    with pytest.raises(Failure, match="`api` must say"):
+        Service(but(settings, api=None)).assignments(MEMBERS)
+
+
 def test_a_gateway_that_stays_down_is_given_up(service):
     stand_in, settings = service
     stand_in.coming += [502] * 1000

@@ -91,7 +91,7 @@ class OimRuns(Crashing):
             case "bar":
                 assert host.barred or state.host in state.unsound or self.active not in ill, "failover stays"
             case "switch":
-                assert state.host not in ill
+                assert ill.get(state.host) != "stale" and (state.host not in ill or self.active in ill)
                 assert not ill or state.goal == "source" or self.active in state.unsound
             case "switch-back":
                 assert self.active != state.host or ill.get(state.leaving) != "stale"

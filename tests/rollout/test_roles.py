@@ -38,6 +38,13 @@ def test_a_result_that_the_runner_blanks_is_no_success_and_no_fault_of_the_host(
     ]
 
 
+def test_an_error_in_a_role_is_no_fault_of_the_host(tmp_path):
+    fail = {"ansible.builtin.fail": {"msg": "{{ rollout.word }}"}}
+    with role(tmp_path, "fails", fail) as site:
+        played = site.ansible.play("fails", [Host("a", None), Host("b", None, {"word": "no"})], seconds=600)
+    assert (set(played.failures), played.unread) == ({"a", "b"}, {"a"})
+
+
 def test_a_host_that_hangs_fails_alone(tmp_path):
     os.mkfifo(never := tmp_path / "never")
     hang = {"ansible.builtin.raw": f"read word <{never}", "when": "rollout.hangs"}
