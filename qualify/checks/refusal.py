@@ -14,6 +14,7 @@ _MARK = "/run/omnia-lab-mark"
 _SERVICES = "systemctl list-units --type=service --state=running --plain --no-legend | cut -d' ' -f1"
 # Any login writes logs and temporary files, and starts the user's own service manager. /run is in memory.
 _TRANSIENT = "-path /var/log -o -path /var/tmp -o -path /tmp -o -path /run"
+_TRANSIENT += " -o -path /var/lib/systemd/timesync/clock"  # timesyncd touches it once a minute
 _WRITTEN = f"""
 find / -xdev \\( {_TRANSIENT} \\) -prune -o -cnewer {_MARK} -print
 {_SERVICES} | grep -v ^user@ | grep -vxFf {_MARK} || true
