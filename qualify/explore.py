@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import sys
 from contextlib import suppress
@@ -14,11 +15,12 @@ from ..evidence.signing.trust import Trust, load_trust
 from ..inventory.load import load_site
 from ..inventory.site import Node, Site
 from . import run
-from .lab import console, enclosure, labs, provider, site
+from .checks.own import ADMIN_CONF
+from .lab import access, console, enclosure, labs, provider, site
 from .lab.labs import Lab
 from .recording import records
-from .runner import journal, session
-from .scenarios import suites
+from .runner import again, journal, session
+from .scenarios import custom, suites
 
 DOWN_SECONDS = 120
 
@@ -33,10 +35,40 @@ class Spot:
     node: Node
 
     def ssh(self, command: list[str]) -> list[str]:
-        enter = ["nsenter", f"--target={self.lab.first_process()}", "--net"]
-        if os.geteuid():
-            enter += ["--user", "--preserve-credentials"]
-        return [*enter, *site.ssh_command(self.site, self.node.address), *command]
+        return [*self.lab.entering(), *site.ssh_command(self.site, self.node.address), *command]
+
+    def copy_in(self, source: Path, folder: str) -> None:
+        """As root, into that folder of the guest."""
+        if not source.exists():
+            raise Failure(Finding(Stage.INPUT, f"There is no {source}.", "Check the path.", field="source"))
+        unpack = shlex.join(
+            ["sudo", "sh", "-ec", 'mkdir -p -- "$1"; tar -x --no-same-owner -C "$1"', "sh", folder]
+        )
+        whole = source.resolve()
+        argv = [
+            "bash",
+            "-o",
+            "pipefail",
+            "-c",
+            'tar -c -C "$1" "./$2" | "${@:3}"',
+            "bash",
+            whole.parent,
+            whole.name,
+        ]
+        fix = "Check the folder's name, and the guest's free space."
+        process.run([*map(str, argv), *self.ssh([unpack])], stage=Stage.REACHABILITY, timeout=3600, fix=fix)
+
+    def check(self, name: str, suite: Path | None) -> again.Answer:
+        """One of our checks, or one of that suite as its files are now. No record is written."""
+        chosen = custom.load(suite) if suite else custom.Suite("", [])
+        scenarios = sorted(chosen.scenarios, key=lambda each: each.name == self.scenario)
+        own = {key: check for each in scenarios for key, check in each.own.items()}
+        if name not in own and name not in custom.FOLLOWS:
+            fix = f"Name one of: {', '.join([*own, *sorted(custom.FOLLOWS)])}. Your own need --suite."
+            raise Failure(Finding(Stage.INPUT, f"There is no check {name!r}.", fix, field="check"))
+        return again.ask(
+            self.lab, self.scenario, again.Order(check=name, own=own.get(name)), chosen.contents or {}
+        )
 
     def console(self) -> str:
         log = self.lab.folder / "vms" / self.scenario / self.node.hostname / "console.log"
@@ -143,6 +175,20 @@ def up(request: Request, trust: Trust, workdir: Path) -> list[Node]:
     return list(spot(lab, None).site.nodes)
 
 
+def from_the_host(request: Request, workdir: Path) -> dict[str, str | None]:
+    """Write a site file for a lab that is up, and a kubeconfig if it has a cluster."""
+    first = spot(lab := Lab(request.name), None)
+    site_file = access.site_file(lab, lab.folder / "sites" / first.scenario, request.candidate.resolve())
+    if not request.configure:
+        return {"site": str(site_file), "kubeconfig": None}
+    ran = process.run(first.ssh([f"sudo cat {ADMIN_CONF}"]), stage=Stage.REACHABILITY, timeout=600)
+    port = int((workdir / "port").read_text())
+    return {
+        "site": str(site_file),
+        "kubeconfig": str(access.kubeconfig(lab, ran.stdout, str(first.site.cluster.vip), port)),
+    }
+
+
 def _stop(pid_file: Path, alive: bool) -> None:
     if alive and wait.until(pid_file.exists, timeout=DOWN_SECONDS, interval=0.1):
         with suppress(ProcessLookupError):
@@ -170,7 +216,11 @@ def _own(workdir: Path) -> None:
     options = session.Options(settings=request.settings, name=request.name, keep="passed")
     trust = load_trust(key=None, trust=workdir / "trust" / "trust.yml")
     try:
-        with events.listening(journal.writer(workdir / "owner.jsonl")):
+        with (
+            events.listening(journal.writer(workdir / "owner.jsonl")),
+            access.forwarding(Lab(request.name)) as port,
+        ):
+            files.write(workdir / "port", str(port))
             scenario = suites.to_explore(request.nodes, request.configure)
             ran = session.run(run.verified(request.candidate, trust), trust, [scenario], workdir, options)
         fix = f"The lab was removed. Its consoles and the product's output are in {ran.plan.workdir}."

@@ -23,6 +23,7 @@ from .lab.accelerator import Choice
 from .lab.host_faults import HostFault
 from .recording import records
 from .run import Options, qualify
+from .scenarios import suites
 
 
 def release(
@@ -35,6 +36,7 @@ def release(
     accelerator: Choice = "auto",
 ) -> Verified:
     """Make a development release. Until its last step, nothing shows in `dist` but a hidden folder."""
+    suites.suite(suite)  # only ours qualify a release
     settings = replace(settings, version=publish.development_version(settings.version))
     trust = trust or Trust.of_key(signer.public)
     _check(settings, dist, signer, trust, ("build", "qualify", "release"))

@@ -1,20 +1,22 @@
 """Qualify a candidate: run a suite on its very disk, and sign records of what ran."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..core import events, files, paths
 from ..core.findings import Failure, Finding, Stage
-from ..evidence.release import verify
+from ..evidence import layout
+from ..evidence.release import supplement, verify
 from ..evidence.signing.keys import Signer
 from ..evidence.signing.trust import Trust
 from ..evidence.statements.record import Record
-from .recording import records
+from .recording import parts, records, repeats
 from .runner import session
 from .runner.session import Options as Options
-from .scenarios import suites
+from .scenarios import custom, suites
 
 
 def qualify(
@@ -25,35 +27,91 @@ def qualify(
     trust: Trust,
     workdir: Path,
     options: Options | None = None,
+    repeat: int = 1,
+    shard: str | None = None,
+    out: Path | None = None,
 ) -> Record:
-    """Records are written whatever their verdicts; a failed one then raises `Failure`."""
-    scenarios = suites.suite(suite)
+    """Records are written whatever their verdicts; a failed one then raises `Failure`.
+
+    `suite` is a name or a file. With `out`, which a `shard` needs, the records go into a supplement.
+    """
+    chosen, part = custom.choose(suite), None
+    if shard:
+        scenarios, part = parts.shard(chosen.scenarios, shard)
+        chosen = replace(chosen, scenarios=scenarios)
+        if not out:
+            message = "A shard is no record of the candidate until it is merged."
+            raise Failure(Finding(Stage.INPUT, message, "Name a folder for it with --out.", field="out"))
     require_role(signer, trust)
+    with _receiving(candidate, trust, out) as (release, home):
+        runs = repeats.Runs(release, chosen, part)
+        try:
+            runs.run(repeat, trust, workdir, options or Options())
+        except BaseException:
+            if runs.findings:  # to break off must not be a way to lose a failure
+                repeats.store(home, runs.whole, signer)
+            raise
+        return _signed(release, home, runs.whole, signer, runs.findings)
+
+
+def merge(
+    candidate: Path, shards: Sequence[Path], *, signer: Signer, trust: Trust, out: Path | None = None
+) -> Record:
+    """One record of all the shards of a suite."""
+    require_role(signer, trust)
+    with _receiving(candidate, trust, out) as (release, home):
+        return _signed(
+            release, home, parts.combined(parts.gathered(release, shards, trust, signer)), signer, []
+        )
+
+
+@contextmanager
+def _receiving(candidate: Path, trust: Trust, out: Path | None) -> Iterator[tuple[verify.Verified, Path]]:
+    """The candidate, and the folder that takes its new records. Shards may run side by side."""
+    if out:
+        release = verified(candidate, trust)
+        yield release, supplement.require_free(out, release)
+        return
     with alone_with(candidate):
-        with events.step("Verify the candidate"):
-            release = verify.verify_unpublished(candidate, trust)
-        run = session.run(release, trust, scenarios, workdir, options or Options())
-        record = records.of_run(release, run, suite)
-        made = [record, *records.of_look_alikes(release, run, suite)]
-        for each in made:
-            records.store(release.folder, each, signer, run)
-        if not any(each.platform == "proxmox" for each in [record, *release.records]):
-            absent = records.without_boot(
-                release, "proxmox", suite, "not-run", "No Proxmox server was given."
-            )
-            records.store(release.folder, absent, signer)
+        if (candidate / layout.RELEASE).exists():
+            message = f"{candidate} is a published release, which never changes."
+            fix = "Name a candidate's folder, or a supplement's with --out."
+            raise Failure(Finding(Stage.ARTIFACT, message, fix, file=str(candidate)))
+        release = verified(candidate, trust)
+        yield release, release.folder
+
+
+def _signed(
+    release: verify.Verified, home: Path, whole: Sequence[parts.Part], signer: Signer, found: list[Finding]
+) -> Record:
+    made = repeats.store(home, sorted(whole, key=lambda each: "look-alike" in each.record.platform), signer)
+    record = made[0]
+    ours = home == release.folder and not record.custom
+    if ours and not any(each.platform == "proxmox" for each in [record, *release.records]):
+        absent = records.without_boot(
+            release, "proxmox", record.suite, "not-run", "No Proxmox server was given."
+        )
+        records.store(home, absent, signer)
     if refusals := records.refusals(made):
-        found = records.findings(run.outcomes, run.plan.workdir) or refusals
-        raise Failure(*found, data={"record": record.model_dump(mode="json")})
+        raise Failure(*(found or refusals), data={"record": record.model_dump(mode="json")})
     return record
 
 
 def trial(
-    candidate: Path, names: Sequence[str], *, trust: Trust, workdir: Path, options: Options
+    candidate: Path,
+    names: Sequence[str],
+    *,
+    trust: Trust,
+    workdir: Path,
+    options: Options,
+    suite: str = "smoke",
 ) -> session.Run:
     """Run chosen scenarios. Part of a suite qualifies nothing, so no record is written."""
-    scenarios = suites.pick(names)
-    return session.run(verified(candidate, trust), trust, scenarios, workdir, options)
+    chosen = custom.choose(suite)
+    scenarios = suites.pick(names, chosen.scenarios if chosen.custom else ())
+    return session.run(
+        verified(candidate, trust), trust, scenarios, workdir, repeats.options_for(chosen, options)
+    )
 
 
 def verified(candidate: Path, trust: Trust) -> verify.Verified:

@@ -44,6 +44,7 @@ versions: profiles.versions:Known
 
 # qualify
 lab-ledger: qualify.lab.labs:Ledger
+suite: qualify.scenarios.custom:SuiteFile
 lab-plan: qualify.lab.plan:Plan
 proxmox-lab: qualify.proxmox.backend:Remembered
 proxmox-server: qualify.proxmox.server:Server

@@ -1,4 +1,7 @@
-"""Measure every part, and print the table. Logs and figures.json stay in the work folder."""
+"""Measure every part, and print the table. Logs and figures.json stay in the work folder.
+
+It exits with 1 if a part fails or a target is missed.
+"""
 
 import argparse
 import os
@@ -34,7 +37,7 @@ def main() -> int:
         figures, failed = _measure(setting, arguments.only)
     print(*(f"{value:14,.2f}  {name}" for name, value in figures.items()), sep="\n")
     print(f"\n{targets.table(figures)}")
-    return int(failed)
+    return int(failed or bool(targets.missed(figures)))
 
 
 def _prepare(work: Path) -> Setting:

@@ -26,6 +26,10 @@ def table(figures: Figures) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def missed(figures: Figures) -> list[str]:
+    return [row[0] for row in _rows(figures) if row[-1] == "missed"]
+
+
 def _rows(figures: Figures) -> Iterator[tuple[str, ...]]:
     for title, own, parts, target in _RATIOS:
         if not {own, *parts} <= set(figures):

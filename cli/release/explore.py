@@ -1,6 +1,7 @@
 """Commands that give a person a cluster in the lab."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +53,13 @@ def up(
     guests = explore.up(request, trust_of(key, trust), logs.folder().absolute())
     listed = [{"hostname": each.hostname, "address": str(each.address)} for each in guests]
     table = Table(["node", "address"], [list(each.values()) for each in listed])
-    return Result({"lab": name, "nodes": listed}, show=[table, f"Next: omnia-release lab ssh {name}"])
+    made = explore.from_the_host(request, logs.folder().absolute())
+    flags = ["--site", str(made["site"]), "--candidate", str(release.resolve()), "--allow-development"]
+    show = ["From this host:", f"  omnia-release lab ssh {name}", f"  omnia-guest status {shlex.join(flags)}"]
+    show += (
+        [f"  kubectl --kubeconfig {shlex.quote(made['kubeconfig'])} get nodes"] if made["kubeconfig"] else []
+    )
+    return Result({"lab": name, "nodes": listed, **made, "flags": flags}, show=[table, *show])
 
 
 @command(lab, "ssh", "omnia-release lab ssh --node kcp2", "omnia-release lab ssh --run 'uptime'")
@@ -74,6 +81,44 @@ def ssh(
     failed = Finding(stage, f"The command exited with {ran.returncode}.", "See its output.", field="run")
     data = {"exit_code": ran.returncode, "stdout": ran.stdout, "stderr": ran.stderr}
     return Result(data, [failed] if ran.returncode else [], (ran.stdout + ran.stderr).splitlines())
+
+
+@command(lab, "copy", "omnia-release lab copy manifests --to /root --node kcp2")
+def copy(
+    source: Annotated[Path, typer.Argument(help="A file or folder of this host.")],
+    name: LabName = None,
+    to: Annotated[str, typer.Option(metavar="FOLDER", help="Where in the guest.")] = "/root",
+    node: NodeName = None,
+) -> Result:
+    """Copy a file or folder into a guest, as root."""
+    from ...qualify import explore
+
+    (guest := explore.spot(explore.find(name), node)).copy_in(source, to)
+    path = f"{to.rstrip('/')}/{source.resolve().name}"
+    return Result(
+        {"node": guest.node.hostname, "path": path}, show=[f"Copied to {guest.node.hostname}:{path}."]
+    )
+
+
+@command(lab, "check", "omnia-release lab check cis", "omnia-release lab check volumes --suite storage.yml")
+def check(
+    check: Annotated[str, typer.Argument(help="The check's name.")],
+    name: LabName = None,
+    suite: Annotated[Path | None, typer.Option(metavar="FILE", help="The suite that has this check.")] = None,
+    node: Annotated[str | None, typer.Option(help="SCENARIO/NODE, if several scenarios are kept.")] = None,
+) -> Result:
+    """Run one check on the guests that are up, with no new boot. It writes no record."""
+    from ...core import events
+    from ...core.findings import Finding, Stage
+    from ...qualify import explore
+
+    with events.step(check):
+        answer = explore.spot(explore.find(name), node).check(check, suite)
+    data = {"check": check, "result": "passed" if answer.passed else "failed", "detail": answer.detail}
+    if answer.passed:
+        return Result(data, show=[f"{check} passed: {answer.detail}"])
+    fix = "Look with `omnia-release lab ssh`, mend it, and run this again."
+    return Result(data, [Finding(Stage.ARTIFACT, f"{check} failed: {answer.detail}", fix, field=check)])
 
 
 @command(lab, "console", "omnia-release lab console --node kcp1")

@@ -11,7 +11,7 @@ from ..common.trust import TrustOption
 from .lab_options import Accelerator, AnyKey, Connect, ProviderOptions, is_private, settings_of, trust_of
 
 if TYPE_CHECKING:
-    from ...evidence.statements.record import Scenario
+    from ...evidence.statements.record import Record, Scenario
 
 app = new_app("")
 Workers = Annotated[
@@ -24,6 +24,7 @@ Workers = Annotated[
     "qualify",
     "omnia-release qualify candidate --key release.key --suite full",
     "omnia-release qualify candidate --key release.key --scenario one-node --keep",
+    "omnia-release qualify dist/latest --key release.key --suite storage.yml --repeat 3 --out storage-run",
     "omnia-release qualify candidate --key release.key --proxmox proxmox.yml",
 )
 def qualify(
@@ -33,7 +34,7 @@ def qualify(
     ],
     where: ProviderOptions,
     trust: TrustOption = None,
-    suite: Annotated[str, typer.Option(help="smoke or full.")] = "smoke",
+    suite: Annotated[str, typer.Option(help="smoke, full, or the file of a suite of your own.")] = "smoke",
     scenario: Annotated[
         list[str] | None, typer.Option(help="Run only this scenario, and write no record. May be repeated.")
     ] = None,
@@ -41,14 +42,20 @@ def qualify(
     workers: Workers = None,
     connect: Connect = None,
     accelerator: Accelerator = "auto",
+    repeat: Annotated[int, typer.Option(min=1, max=1000, help="Run it so often, for one record.")] = 1,
+    shard: Annotated[
+        str | None, typer.Option(metavar="K/N", help="Run one part of the suite, for `merge`.")
+    ] = None,
 ) -> Result:
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
+    from ...core.findings import Failure, Finding, Stage
     from ...evidence.signing import keys
     from ...evidence.signing.trust import trust_of_signer
     from ...qualify import run
     from ...qualify.proxmox import run as on_proxmox
     from ...qualify.recording import records
+    from ...qualify.scenarios import custom
 
     signer = keys.load_signer(key)
     trusted = trust_of_signer(signer, trust)
@@ -57,8 +64,14 @@ def qualify(
     )
     options = where.applied_to(options)
     remote = options.provider == on_proxmox.NAME
+    chosen = custom.choose(suite)
+    given = {"--repeat": repeat > 1, "--shard": shard, "--out": scenario and where.out}
+    given["a suite's file"] = remote and bool(chosen.custom)
+    if (remote or scenario) and (foreign := [flag for flag, value in given.items() if value]):
+        message = f"{'--scenario' if scenario else 'The provider proxmox'} does not go with {foreign[0]}."
+        raise Failure(Finding(Stage.INPUT, message, "Leave one of them out.", field="suite"))
     if scenario:
-        trial = on_proxmox.trial if remote else run.trial
+        trial = on_proxmox.trial if remote else partial(run.trial, suite=suite)
         tried = trial(candidate, scenario, trust=trusted, workdir=logs.folder(), options=options)
         summaries = [each.summary() for each in tried.outcomes]
         data = {
@@ -66,17 +79,42 @@ def qualify(
             "checks": [check.model_dump(mode="json") for each in tried.outcomes for check in each.checks],
         }
         return Result(data, records.findings(tried.outcomes, tried.plan.workdir), [_table(summaries)])
-    whole = partial(on_proxmox.qualify, out=where.out) if remote else run.qualify
+    out = where.out or (Path(f"{chosen.name}-{shard.replace('/', '-of-')}") if shard else None)
+    whole = on_proxmox.qualify if remote else partial(run.qualify, repeat=repeat, shard=shard)
     record = whole(
-        candidate, suite=suite, signer=signer, trust=trusted, workdir=logs.folder(), options=options
+        candidate, suite=suite, signer=signer, trust=trusted, workdir=logs.folder(), options=options, out=out
     )
+    return _recorded(record, out)
+
+
+@command(app, "merge", "omnia-release merge candidate full-1-of-2 full-2-of-2 --key release.key")
+def merge(
+    candidate: Annotated[Path, typer.Argument(help="The candidate or release that the shards booted.")],
+    shards: Annotated[list[Path], typer.Argument(help="What each `qualify --shard` wrote.")],
+    key: Annotated[Path, typer.Option(help="The private key that signs the record.")],
+    trust: TrustOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write it here, as a supplement.")] = None,
+) -> Result:
+    """Make one record of a suite's shards, if every scenario is there and all booted this disk."""
+    from ...evidence.signing import keys
+    from ...evidence.signing.trust import trust_of_signer
+    from ...qualify import run
+
+    signer = keys.load_signer(key)
+    return _recorded(
+        run.merge(candidate, shards, signer=signer, trust=trust_of_signer(signer, trust), out=out), out
+    )
+
+
+def _recorded(record: "Record", out: Path | None) -> Result:
     show: list[str | Table] = [
         _table(record.scenarios),
         f"{record.name}: {record.verdict}, on {record.accelerator}.",
     ]
-    if record.untested:
+    if record.untested and not (record.custom or record.shard):
         show.append(f"Not booted by this suite: {', '.join(record.untested)}.")
-    return Result({"record": record.model_dump(mode="json")}, show=show)
+    show += [f"Wrote {out}."] if out else []
+    return Result({"record": record.model_dump(mode="json"), "supplement": out and str(out)}, show=show)
 
 
 @command(
@@ -99,6 +137,12 @@ def replay(
     workers: Workers = None,
     connect: Connect = None,
     accelerator: Accelerator = "auto",
+    supplement: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Replay this supplement's records instead.")
+    ] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Agree to run the commands and tests of a recorded suite.")
+    ] = False,
 ) -> Result:
     """Run a release's recorded scenarios again, write a signed supplement, and show the differences."""
 
@@ -116,7 +160,14 @@ def replay(
     trusted = trusted or trust_of_signer(signer, trust)
     options = run.Options(workers=workers, settings=settings_of(connect, accelerator))
     done = replay.replay(
-        release, trust=trusted, signer=signer, out=out, workdir=logs.folder(), options=options
+        release,
+        trust=trusted,
+        signer=signer,
+        out=out,
+        workdir=logs.folder(),
+        options=options,
+        of=supplement,
+        allow_code=allow_code,
     )
     listed = [each.model_dump(mode="json") for each in done.differences]
     data = {
@@ -138,5 +189,8 @@ def _table(scenarios: "list[Scenario]") -> Table:
 
     return Table(
         ["scenario", "result", "time"],
-        [[each.name, each.result, duration(each.seconds)] for each in scenarios],
+        [
+            [each.name + f", run {each.run}" * (each.run > 1), each.result, duration(each.seconds)]
+            for each in scenarios
+        ],
     )

@@ -57,7 +57,7 @@ class ProviderOptions:
     ] = None
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write the Proxmox record here, as a supplement to a release."),
+        typer.Option(metavar="DIR", help="Write the records here, as a supplement, or a shard."),
     ] = None
 
     def applied_to(self, options: "Options") -> "Options":
@@ -67,7 +67,7 @@ class ProviderOptions:
         if name == "proxmox":
             foreign = [f"--{key}" for key in options.settings]
         else:
-            foreign = [flag for flag, value in (("--proxmox", self.proxmox), ("--out", self.out)) if value]
+            foreign = ["--proxmox"] if self.proxmox else []
         if foreign:
             message = f"The provider {name} takes no {' and no '.join(foreign)}."
             raise Failure(Finding(Stage.INPUT, message, "Leave that out.", field="provider"))

@@ -1,4 +1,4 @@
-"""`report.html`: one offline page about a release. It has no script, and every value is escaped."""
+"""Offline pages: a release's `report.html`, and the history of checks. No script, and all is escaped."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ from ...core.text import printable
 from ...profiles import platforms
 from ...profiles.catalog import FIRST_GROUP
 from .. import layout
+from ..release.history import Row
 from ..release.verified import Verified
 from ..statements.record import Record
 from ..statements.vulnerabilities import SEVERITIES, Vulnerability, by_waiver, count, database_needs
@@ -69,7 +70,7 @@ def render(release: Verified, notes: Mapping[str, Sequence[str]] | None = None) 
     # A CVE counts once, at its worst.
     worst = {each.id: each.severity for each in sorted(findings, key=lambda f: SEVERITIES.index(f.severity))}
     licences = release.entitlement.licences if release.entitlement else {}
-    return _template().render(
+    return _template("page").render(
         release=release,
         layout=layout,
         first_group=FIRST_GROUP,
@@ -97,6 +98,18 @@ def render(release: Verified, notes: Mapping[str, Sequence[str]] | None = None) 
     )
 
 
+def by_record(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.key[:2], []).append(row)
+    return groups
+
+
+def render_history(rows: Sequence[Row]) -> str:
+    versions = dict.fromkeys(each.version for row in rows for each in row.results)
+    return _template("history").render(rows=rows, groups=by_record(rows), versions=versions, most_bars=60)
+
+
 def _platforms(release: Verified) -> list[tuple[str, Record | None]]:
     """A row for each record, and one for each known platform that has none."""
     known = platforms.every()
@@ -105,7 +118,9 @@ def _platforms(release: Verified) -> list[tuple[str, Record | None]]:
     rows: list[tuple[str, Record | None]] = []
     for name in dict.fromkeys([*titles, *(each.platform for each in release.records)]):
         records = [each for each in release.records if each.platform == name]
-        rows += [((titles | imitated).get(name, name), each) for each in records] or [(titles[name], None)]
+        title = (titles | imitated).get(name, name)
+        named = [(f"{title}, the suite {each.suite}" if each.custom else title, each) for each in records]
+        rows += named or [(title, None)]
     return rows
 
 
@@ -125,7 +140,7 @@ def _visible(value: object) -> object:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -141,4 +156,4 @@ def _template() -> jinja2.Template:
         "megabytes": lambda size: f"{size / 1e6:,.0f} MB",
         "state": lambda verdict: _STATES.get(verdict, "none"),
     }
-    return environment.get_template("page.html.j2")
+    return environment.get_template(f"{name}.html.j2")

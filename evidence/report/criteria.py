@@ -44,10 +44,11 @@ def judge(release: Verified) -> list[Criterion]:
 
 
 def _real(release: Verified) -> list[Record]:
-    """An imitation of a platform shows nothing."""
+    """An imitation of a platform shows nothing, and neither does a user's own suite."""
     own = (
         each for each in release.records if (each.group, each.profile) == (FIRST_GROUP, release.profile.name)
     )
+    own = (each for each in own if not (each.custom or each.shard))
     return [each for each in own if not each.platform.endswith("look-alike") and each.verdict != "look-alike"]
 
 

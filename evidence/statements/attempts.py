@@ -23,6 +23,12 @@ LOGGED = "attemptLogged"  # a note on a record's bundle, so that a deleted log i
 _DISK = "disk"
 
 
+def record_name(record: Mapping[str, Any]) -> str:
+    """A user's own suite has a record of its own, so that it never replaces ours."""
+    name = "{platform}-{profile}-{group}".format_map(record)
+    return f"{name}-suite-{record['suite']}" if record.get("custom") else name
+
+
 class Attempt(Model):
     record: str
     group: str
@@ -38,7 +44,7 @@ class Attempt(Model):
         """From a record's JSON."""
         started = datetime.fromisoformat(record["started"])
         return cls(
-            record="{platform}-{profile}-{group}".format_map(record),
+            record=record_name(record),
             **{key: record[key] for key in ("group", "verdict", "reason", "suite", "accelerator")},
             started=started if started.tzinfo else started.replace(tzinfo=UTC),
             failed_checks=[

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AwareDatetime, Field, model_validator
 
 from ...core import files
 from ...core.documents import Model
@@ -17,7 +17,7 @@ from . import attempts
 
 PREDICATE_TYPE = "urn:omnia-guest:record:v1"
 DISK = "disk"  # the subject that stands for the qcow2
-Verdict = Literal["qualified", "failed", "unsupported", "not-run", "look-alike"]
+Verdict = Literal["qualified", "failed", "unsupported", "not-run", "look-alike", "passed"]
 
 
 class Check(Model):
@@ -27,6 +27,8 @@ class Check(Model):
     node: str | None = None
     detail: str = ""
     criteria: list[str] = Field(default_factory=list)  # the acceptance criteria it shows, as AC-005
+    seconds: float | None = None
+    run: int = 1  # of its scenario
 
 
 class Control(Model):
@@ -56,6 +58,21 @@ class Scenario(Model):
     hardware: list[dict[str, Any]] = Field(default_factory=list)  # a guest each, enough to replay it
     criteria: list[str] = Field(default_factory=list)  # the acceptance criteria it shows, as AC-001
     cis: Benchmark | None = None
+    run: int = 1  # a scenario that was repeated is listed once for each run
+    started: AwareDatetime | None = None  # its lab's start, which tells one run from another
+
+
+class Custom(Model):
+    """A suite of a user's own. The record's folder holds these files, in suite.tar."""
+
+    file: str
+    files: dict[str, str]  # SHA-256 by path
+
+
+class Shard(Model):
+    number: int
+    of: int
+    scenarios: list[str]  # of the whole suite
 
 
 class Record(Model):
@@ -81,10 +98,12 @@ class Record(Model):
     started: datetime
     seconds: float = 0
     replay_of: str | None = None  # in a replay, the SHA-256 of the first record's bundle
+    custom: Custom | None = None
+    shard: Shard | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.platform}-{self.profile}-{self.group}"
+        return attempts.record_name(vars(self))
 
     @property
     def attempt(self) -> attempts.Attempt:
@@ -96,8 +115,10 @@ class Record(Model):
         judged = (check.result for each in self.scenarios if each.cis for check in each.cis.checks)
         results |= {"failed" for result in judged if result in ("failed", "unknown")}
         earned = self.accelerator and self.scenarios and self.checks and results == {"passed"}
-        if self.verdict == "qualified" and not earned:
-            raise ValueError("qualified needs a boot, scenarios and checks, and all of them passed")
+        if self.verdict in ("qualified", "passed") and not earned:
+            raise ValueError(f"{self.verdict} needs a boot, scenarios and checks, and all of them passed")
+        if self.verdict == "qualified" and (self.custom or self.shard):
+            raise ValueError("a user's own suite, or a part of ours, qualifies nothing")
         return self
 
 

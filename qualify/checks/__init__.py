@@ -6,6 +6,7 @@ from ..lab.scenario_state import Bench
 from . import agent, boot, cis, definition, drills, handover, refusal
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
+    "seed-plugged": boot.seed_plugged,
     "boot": boot.boot,
     "secure-boot": boot.secure_boot,
     "root-grown": boot.root_grown,

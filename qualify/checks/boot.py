@@ -1,7 +1,9 @@
 """What the lab sees of a guest for itself: on its console, through the hypervisor, and over OpenSSH."""
 
 import socket
+import time
 from collections.abc import Callable
+from functools import partial
 
 from ...core import wait
 from ...core.findings import Failure
@@ -9,6 +11,7 @@ from ..lab import console
 from ..lab.scenario_state import Bench, Seat, expect
 
 BOOT_SECONDS = 240
+LATE_SECONDS = 20  # the guest looks for at least 60
 # The boot partitions and the file system's own tables take the rest.
 ROOT_SHARE = 0.9
 _BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
@@ -33,6 +36,19 @@ def boot(bench: Bench) -> str:
         watch(seat, deadline, "let the seed's key log in", _look(bench, seat))
         seat.machine.disturbances()  # from here on, none is the firmware's
     return "the seed's host key and user work, and systemd has finished starting"
+
+
+def seed_plugged(bench: Bench) -> str:
+    deadline = wait.Deadline(bench.plan.patience(BOOT_SECONDS))
+    for seat in bench.seats:
+        watch(seat, deadline, "look for its seed", partial(_seeks, seat))
+    time.sleep(LATE_SECONDS)
+    for seat in bench.seats:
+        expect(
+            "no seed found" not in (seat.machine.console() or ""), f"{seat.name} gave up on its seed too soon"
+        )
+        seat.machine.plug_seed()
+    return f"the seed was plugged in {LATE_SECONDS} s after systemd had begun to look for it"
 
 
 def watch(seat: Seat, deadline: wait.Deadline, goal: str, reached: Callable[[], object]) -> None:
@@ -114,6 +130,10 @@ def clean_console(bench: Bench) -> str:
         expect(not trouble, f"{seat.name}: its console shows {'; '.join(trouble)}")
         lines += text.count("\n")
     return f"no panic, fault or failed unit in {lines} lines"
+
+
+def _seeks(seat: Seat) -> bool:
+    return "omnia-guest-find-seed" in (seat.machine.console() or "")
 
 
 def knock(seat: Seat) -> None:

@@ -53,6 +53,11 @@ class Lab:
                 return None if _is_zombie(info["child-pid"]) else int(info["child-pid"])
         return None
 
+    def entering(self) -> list[str]:
+        """The words that run a command in the lab's network."""
+        enter = ["nsenter", f"--target={self.first_process()}", "--net"]
+        return [*enter, "--user", "--preserve-credentials"] if os.geteuid() else enter
+
     def ledger(self) -> Ledger:
         with suppress(Failure):
             ledger = documents.load_json(self.folder / "lab.json", Ledger, stage=Stage.PROVIDER)

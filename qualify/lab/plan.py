@@ -34,6 +34,11 @@ class Plan(Model):
         return self.folder / "trust" / "trust.yml"
 
     @property
+    def suite(self) -> Path:
+        """The files of a user's own."""
+        return self.folder / "suite"
+
+    @property
     def junit(self) -> Path:
         return self.workdir / "junit.xml"
 

@@ -69,8 +69,8 @@ class Product:
                 raise HostFault(said) from None
             raise AssertionError(f"`omnia-guest {command}` printed no JSON object:\n{said}") from None
 
-    def confined(self, argv: Sequence[str | Path]) -> enclosure.Words:
+    def confined(self, argv: Sequence[str | Path], *readable_too: Path) -> enclosure.Words:
         plan = self.plan
         hidden = [Path("/run"), labs.home(), plan.folder, *plan.hidden]
-        readable = [plan.candidate, plan.trust.parent, plan.workdir]
+        readable = [plan.candidate, plan.trust.parent, plan.workdir, *readable_too]
         return [*enclosure.around_product(home=self.home, hidden=hidden, readable=readable), *argv]

@@ -73,6 +73,9 @@ class Machine(Watched, Protocol):
 
     def set_link(self, up: bool) -> None: ...
 
+    def plug_seed(self) -> None:
+        """Give the running guest the seed that it was started without."""
+
     def ask_agent(self, command: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The guest agent's reply, with the key `return` or `error`."""
 

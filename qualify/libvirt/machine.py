@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 import jinja2
 import libvirt
@@ -17,6 +18,7 @@ from qemu.qmp.legacy import QEMUMonitorProtocol
 from ...core import files, process, wait
 from ...core.findings import Failure, Stage
 from ..lab import console
+from ..lab.host_faults import HostFault
 from ..lab.provider import HOST_STATES, Guest, fault
 from ..scenarios.hardware import Hardware
 
@@ -109,6 +111,16 @@ class Machine:
 
     def set_link(self, up: bool) -> None:
         self.qmp("set_link", name=NIC_ALIAS, up=up)
+
+    def plug_seed(self) -> None:
+        source = f"<source file={quoteattr(str(self.folder / 'seed.iso'))}/>"
+        try:
+            self.domain.attachDevice(
+                f'<disk type="file" device="disk"><driver name="qemu" type="raw"/>{source}'
+                '<target dev="sdb" bus="scsi"/><readonly/></disk>'
+            )
+        except libvirt.libvirtError as error:
+            raise HostFault(f"libvirt did not plug the seed in: {error}") from None
 
     def ask_agent(self, command: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         request = json.dumps({"execute": command, "arguments": dict(arguments or {})})

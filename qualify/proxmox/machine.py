@@ -56,6 +56,9 @@ class Machine:
         nic = vm_options.nic(self.guest.hardware, str(self.guest.node.mac), self.api.server, up=up)
         self.api.do("POST", f"{self.path}/config", net0=nic)
 
+    def plug_seed(self) -> None:
+        raise fault("A late seed needs a console, which Proxmox's API does not give.", "Run it on libvirt.")
+
     def ask_agent(self, command: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         method, name = _AGENT.get(command), command.removeprefix("guest-")
         if not method:

@@ -29,7 +29,10 @@ def adapt(scenarios: Sequence[Scenario]) -> tuple[list[Scenario], list[str]]:
         guests = scenario.guests
         if "cpu_flags" in scenario.wrong:
             guests = [each.but(cpu_flags=()) for each in guests]  # as near as Proxmox's CPU types come
-        impossible = any(each.dhcp or each.smbios or not vm_options.cpu_type(each) for each in guests)
+        impossible = any(
+            each.dhcp or each.smbios or each.seed == "nocloud-late" or not vm_options.cpu_type(each)
+            for each in guests
+        )
         # Only the console shows that a silent guest is as far as it will get, and not merely slow.
         if impossible or scenario.look_alike or scenario.last_words:
             left_out.append(scenario.name)

@@ -28,19 +28,24 @@ def of_run(release: Verified, run: Run, suite: str) -> Record:
     outcomes = [each for each in run.outcomes if not each.scenario.look_alike]
     booted = [guest for each in outcomes if each.passed for guest in each.scenario.covers]
     untested = hardware.untested(release.profile, booted)
-    reasons = _failures(outcomes)
-    if untested and suite == COMPLETE_SUITE:
-        reasons.append(f"no passing boot had {', '.join(untested)}")
-    return _record(
-        release,
-        release.profile,
-        platform=run.plan.provider,
-        verdict="failed" if reasons else "qualified",
-        reason="; ".join(reasons),
-        suite=suite,
-        untested=untested,
-        **_what_ran(run, outcomes),
-    )
+    fields = {"platform": run.plan.provider, "verdict": "failed", "suite": suite, "untested": untested}
+    return judged(_record(release, release.profile, **fields, **_what_ran(run, outcomes)))
+
+
+def judged(made: Record) -> Record:
+    """With the verdict that its scenarios earn. One failure among many runs is a failure."""
+    failed = dict.fromkeys(each.name for each in made.scenarios if each.result != "passed")
+    reasons = [f"the scenario {name} failed" for name in failed]
+    platform, imitated, _ = made.platform.partition("-look-alike")
+    verdict, remark = "passed" if made.custom or made.shard else "qualified", ""
+    if imitated:
+        verdict, remark = "look-alike", f"QEMU imitated the hardware; no {platform} took part"
+    elif made.untested and made.suite == COMPLETE_SUITE and not made.shard:
+        reasons.append(f"no passing boot had {', '.join(made.untested)}")
+    if not made.scenarios:
+        reasons.append("no scenario ran")
+    judgement = {"verdict": "failed" if reasons else verdict, "reason": "; ".join(reasons) or remark}
+    return Record.model_validate(dict(made) | judgement)
 
 
 def of_look_alikes(release: Verified, run: Run, suite: str) -> list[Record]:
@@ -49,19 +54,19 @@ def of_look_alikes(release: Verified, run: Run, suite: str) -> list[Record]:
     for each in run.outcomes:
         if each.scenario.look_alike:
             grouped.setdefault((each.scenario.look_alike, each.scenario.profile), []).append(each)
-    return [
+    made = [
         _record(
             release,
             release.profiles[profile],
             platform=f"{platform}-look-alike",
-            verdict="failed" if _failures(outcomes) else "look-alike",
-            reason="; ".join(_failures(outcomes)) or f"QEMU imitated the hardware; no {platform} took part",
+            verdict="failed",
             suite=suite,
             untested=hardware.untested(release.profiles[profile], []),
             **_what_ran(run, outcomes),
         )
         for (platform, profile), outcomes in grouped.items()
     ]
+    return [judged(each) for each in made]
 
 
 def without_boot(
@@ -87,6 +92,7 @@ def store(
     signer: Signer,
     run: Run | None = None,
     more: Mapping[str, object] | None = None,
+    exhibits: Mapping[str, Path] | None = None,
 ) -> None:
     """The record of that name is kept as an attempt. An interruption leaves a folder that still verifies."""
     record.log(folder, made, signer, _remember(made, signer))
@@ -99,8 +105,8 @@ def store(
     try:
         remove()
         files.make_folder(home)
-        if run:
-            _copy_exhibits(run, made, home)
+        for name, path in (exhibits_of(run, made) if run else exhibits or {}).items():
+            shutil.copyfile(path, home / name)
         for name, content in (more or {}).items():
             files.write_json(home / name, content)
         record.write(folder, made, signer)
@@ -145,16 +151,12 @@ def _failures_in(path: Path) -> list[attempts.Attempt]:
     return documents.load_json(path, attempts.Log, stage=Stage.ARTIFACT).attempts if path.exists() else []
 
 
-def _copy_exhibits(run: Run, made: Record, home: Path) -> None:
-    if run.plan.junit.exists():
-        shutil.copyfile(run.plan.junit, home / "junit.xml")
-    for scenario in made.scenarios:
-        for path in run.plan.exhibits(scenario.name).glob("*"):
-            shutil.copyfile(path, home / f"{scenario.name}-{path.name}")
-
-
-def _failures(outcomes: Sequence[Outcome]) -> list[str]:
-    return [f"the scenario {each.scenario.name} failed" for each in outcomes if not each.passed]
+def exhibits_of(run: Run, made: Record) -> dict[str, Path]:
+    found = {"junit.xml": run.plan.junit} if run.plan.junit.exists() else {}
+    names = (each.name for each in made.scenarios)
+    return found | {
+        f"{name}-{path.name}": path for name in names for path in run.plan.exhibits(name).glob("*")
+    }
 
 
 def _what_ran(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -165,7 +167,7 @@ def _what_ran(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "provider": plan.provider,
         "versions": run.versions,
         "lab_adjustments": sorted(adjustments),
-        "scenarios": [each.summary() for each in outcomes],
+        "scenarios": [each.summary().model_copy(update={"started": run.started}) for each in outcomes],
         "checks": [check for each in outcomes for check in each.checks],
         "started": run.started,
         "seconds": round(run.seconds, 1),

@@ -92,6 +92,7 @@ def _checks(scenario: Scenario, name: str, cases: list[Element]) -> list[record.
         result=result,
         detail=detail[:_LONGEST_DETAIL],
         criteria=_criteria(scenario, name),
+        seconds=float(properties["seconds"]) if "seconds" in properties else None,
     )
     return [own, *(_reported(scenario, name, each) for each in json.loads(properties.get("reported", "[]")))]
 
@@ -110,4 +111,5 @@ def _reported(scenario: Scenario, within: str, check: dict[str, Any]) -> record.
         result="passed" if check["result"] == "passed" else "failed",
         node=check.get("node"),
         detail=str(check.get("detail") or "")[:_LONGEST_DETAIL],
+        seconds=check.get("seconds"),
     )

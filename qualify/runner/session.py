@@ -36,6 +36,7 @@ class Options:
     keep: Literal["never", "failed", "passed"] = "never"
     workers: int | None = None  # as many as the host allows
     resize: bool = True  # whether guests may get fewer vCPUs than they declare
+    files: Mapping[str, bytes] = field(default_factory=dict)  # of a user's own suite
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ def _attempt(
         )
         files.write_json(lab.folder / "plan.json", plan.model_dump(mode="json"))
         write_trust(lab.folder / plan.trust.relative_to(plan.folder), trust)
+        for name, data in options.files.items():
+            files.write(lab.folder / plan.suite.name / name, data)
         _run_workers(lab, plan, setup)
         outcomes = results.read(plan.junit, plan.scenarios)
         if fault := host_faults.reported(workdir) or _unfinished(lab, plan, outcomes):
@@ -163,7 +166,10 @@ def _run_workers(lab: labs.Lab, plan: Plan, setup: provider.Setup) -> None:
             "--max-worker-restart=0",
         ]
     env = {VARIABLE: str(plan.folder / "plan.json"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **setup.secrets}
-    limit = plan.patience(SECONDS_A_GUEST * sum(len(each.guests) for each in plan.scenarios))
+    own = [SECONDS_A_GUEST + sum(check.seconds for check in each.own.values()) for each in plan.scenarios]
+    limit = plan.patience(
+        sum(seconds * len(each.guests) for seconds, each in zip(own, plan.scenarios, strict=True))
+    )
     log, relay = plan.workdir / "pytest.log", journal.Relay(plan.journal)
     wall = enclosure.around_lab(setup.enclosure, candidate=plan.candidate, workdir=plan.workdir)
     with lab.namespaces.open("wb") as info:

@@ -11,7 +11,7 @@ import pytest
 # pytest loads this file by its path, so it has no package for relative imports.
 from omnia_guest.core import documents, events
 from omnia_guest.core.findings import Failure, Stage
-from omnia_guest.core.secrets import redact
+from omnia_guest.core.secrets import redact, redact_all
 from omnia_guest.qualify.lab import host_faults, provider
 from omnia_guest.qualify.lab.plan import VARIABLE, Plan
 from omnia_guest.qualify.runner import journal
@@ -62,8 +62,9 @@ def test_check(
     except (AssertionError, Failure) as error:
         raise pytest.fail.Exception(redact(str(error)), pytrace=False) from None
     finally:
+        record_property("seconds", round(worker.seconds, 1))
         if worker.bench and worker.bench.reported:
-            record_property("reported", json.dumps(worker.bench.reported))
+            record_property("reported", json.dumps(redact_all(worker.bench.reported)))
             worker.bench.reported.clear()
         if worker.bench and worker.bench.cis:
             record_property("cis", worker.bench.cis.model_dump_json())

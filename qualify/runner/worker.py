@@ -2,14 +2,16 @@
 
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from ...core import events, files
 from ...core.findings import Failure
-from ..checks import CHECKS
+from ..checks import CHECKS, own
 from ..lab import host_faults, provider, scenario_state
 from ..lab.plan import Plan
 from ..scenarios.scenario import Scenario
+from . import again
 
 KEPT_SECONDS = 24 * 3600
 
@@ -19,6 +21,7 @@ class Worker:
         self.plan, self.provider = plan, provider
         self.bench: scenario_state.Bench | None = None
         self.failed: dict[str, str] = {}  # by scenario, the check that stopped it
+        self.seconds = 0.0  # of the last check alone, without its scenario's set-up
         self._open = ExitStack()
 
     def check(self, scenario: Scenario, position: int) -> str:
@@ -37,14 +40,19 @@ class Worker:
                         f"the guests were not set up: {error}", at_start=True
                     ) from error
             assert self.bench
+            started = time.monotonic()
             try:
                 # Workers' lines mix, so each says whose it is.
                 with events.step(f"{scenario.name}: {name}" if self.plan.scenarios[1:] else name):
-                    detail = CHECKS[name](self.bench)
+                    detail = _run(
+                        self.bench, again.Order(check=name, own=scenario.own.get(name)), self.plan.suite
+                    )
             except Exception as error:
                 self._blame_host(error, at_start=position == 0)
                 self._look_back(self.bench, error)
                 raise
+            finally:
+                self.seconds = time.monotonic() - started
             del self.failed[scenario.name]
             if position + 1 < len(scenario.checks):
                 self._open = stack.pop_all()
@@ -79,5 +87,10 @@ class Worker:
     def _keep(self, kept: scenario_state.Bench) -> None:
         name = self.plan.name
         message = f"The guests stay up: `omnia-release lab ssh {name}`, then `omnia-release lab down {name}`."
+        (orders := self.plan.folder / "orders" / kept.scenario.name).mkdir(parents=True)
         events.note(message, kept=kept.scenario.name)
-        time.sleep(KEPT_SECONDS)
+        again.serve(orders, partial(_run, kept), KEPT_SECONDS)
+
+
+def _run(bench: scenario_state.Bench, order: again.Order, suite: Path) -> str:
+    return own.run(bench, order.check, order.own, suite) if order.own else CHECKS[order.check](bench)

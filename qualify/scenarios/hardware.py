@@ -29,7 +29,8 @@ class Hardware(Model):
     memory_mib: PositiveInt = 2048
     guest_agent: bool = False
     # `release` is the release's own seed.iso; `configdrive-bare` lacks meta_data.json.
-    seed: Literal["nocloud", "configdrive", "configdrive-bare", "release", "none"] = "nocloud"
+    # `nocloud-late` is plugged in by a check, as a disk on virtio-scsi.
+    seed: Literal["nocloud", "nocloud-late", "configdrive", "configdrive-bare", "release", "none"] = "nocloud"
     seed_bus: Literal["sata", "virtio-scsi", "virtio-blk", "ide"] = "sata"
     dhcp: bool = False  # the lab gives address and hostname by DHCP
     smbios: dict[Literal["manufacturer", "product"], str] = Field(default_factory=dict)
@@ -39,7 +40,7 @@ class Hardware(Model):
 
     @property
     def datasource(self) -> str:
-        return {"release": "nocloud", "configdrive-bare": "configdrive"}.get(self.seed, self.seed)
+        return self.seed.replace("release", "nocloud").partition("-")[0]
 
 
 def untested(profile: Profile, booted: Iterable[Hardware]) -> list[str]:

@@ -5,15 +5,30 @@ from typing import Annotated
 from pydantic import Field
 
 from ...core.documents import Model
+from ...inventory.values import Words
 from ...profiles.catalog import DEFAULT_PROFILE
 from .hardware import Hardware
+
+
+class OwnCheck(Model):
+    """A check of a user's own."""
+
+    run: str | None = None  # for bash, as root
+    guests: Words[str] = Field(default_factory=list)  # where; left out, in each
+    pytest: str | None = None  # a file or folder of the suite
+    seconds: Annotated[int, Field(ge=1, le=3600)] = 300
+
+    @property
+    def is_code(self) -> bool:
+        return bool((self.run and self.run.strip()) or self.pytest)
 
 
 class Scenario(Model):
     name: str
     summary: str
     guests: Annotated[list[Hardware], Field(min_length=1)]
-    checks: Annotated[list[str], Field(min_length=1)]  # names from `checks.CHECKS`
+    checks: Annotated[list[str], Field(min_length=1)]  # names from `checks.CHECKS`, or from `own`
+    own: dict[str, OwnCheck] = Field(default_factory=dict)
     criteria: list[str] = Field(default_factory=list)  # those that it shows beyond `checks.CRITERIA`
     profile: str = DEFAULT_PROFILE
     look_alike: str | None = None  # the platform whose hardware it imitates

@@ -121,11 +121,17 @@ RELEASE_SEED = Scenario(
     last_words=re.escape(BOOT_MESSAGE),
     checks=["last-words", "console"],
 )
+LATE_SEED = Scenario(
+    name="late-seed",
+    summary="The seed appears well after the kernel has started, as on slow storage, and is still used.",
+    guests=[USUAL.but(seed="nocloud-late", seed_bus="virtio-scsi")],
+    checks=["seed-plugged", "boot", "no-failed-unit", "validate", "hardware-as-declared", "console"],
+)
 
 
 def suites() -> dict[str, list[Scenario]]:
     # The longest comes first, so that the other workers get through the rest meanwhile.
-    full = [THREE_NODES, AGENT, WRONG_HARDWARE, BIOS, E1000, NO_SEED, RELEASE_SEED, *SCENARIOS]
+    full = [THREE_NODES, AGENT, WRONG_HARDWARE, LATE_SEED, BIOS, E1000, NO_SEED, RELEASE_SEED, *SCENARIOS]
     return {"smoke": [ONE_NODE], "full": full}
 
 
@@ -141,7 +147,7 @@ def to_explore(nodes: int, configure: bool) -> Scenario:
 def suite(name: str) -> list[Scenario]:
     known = suites()
     if name not in known:
-        fix = f"Name one of: {', '.join(known)}."
+        fix = f"Name one of: {', '.join(known)}. `omnia-release qualify` also takes a suite's file."
         raise Failure(Finding(Stage.INPUT, f"There is no suite {name!r}.", fix, field="suite"))
     return known[name]
 
@@ -150,8 +156,8 @@ def every_scenario() -> dict[str, Scenario]:
     return {scenario.name: scenario for scenarios in suites().values() for scenario in scenarios}
 
 
-def pick(names: Sequence[str]) -> list[Scenario]:
-    known = every_scenario()
+def pick(names: Sequence[str], among: Sequence[Scenario] = ()) -> list[Scenario]:
+    known = {each.name: each for each in among} or every_scenario()
     fix = f"Name one of: {', '.join(known)}."
     if unknown := [name for name in names if name not in known]:
         raise Failure(

@@ -54,3 +54,18 @@ def test_both_nightly_jobs_run_the_same_real_commands():
     for words in github:
         command = " ".join(words[: 3 if words[1] == "advisories" else 2])
         assert {command, *(f"{command} {each}" for each in words if each.startswith("--"))} <= set(promised)
+
+
+def test_actionlint_accepts_the_shards_and_both_pipelines_run_the_same_real_commands(actionlint):
+    github, gitlab = ((ROOT / f"examples/shards.{each}.yml").read_text() for each in ("github", "gitlab"))
+    ran = actionlint(github)
+    assert (ran.returncode, ran.stdout) == (0, "")
+
+    def flags(text):
+        lines = re.findall(r'"\$RELEASE" (\w+)(.*)', text)
+        return [
+            f"omnia-release {verb} {flag}" for verb, rest in lines for flag in re.findall(r"--[\w-]+", rest)
+        ]
+
+    assert flags(github) == flags(gitlab) and len(flags(github)) == 7
+    assert set(flags(github)) <= set((ROOT / "tests/compatibility/commands.txt").read_text().splitlines())

@@ -32,6 +32,9 @@ class ScriptedMachine:
     def set_link(self, up):
         self.link = up
 
+    def plug_seed(self):
+        self.seeded = True
+
     def ask_agent(self, command, arguments=None):
         return self.agent.get(command, {"error": {"desc": "not connected"}})
 

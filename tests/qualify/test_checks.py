@@ -81,6 +81,7 @@ def cut_off(bench):
 
 # By check: its scenario, and what turns a ready cluster into what that check wants to find.
 SOUND = {
+    "seed-plugged": [suites.LATE_SEED, machine(text="Starting omnia-guest-find-seed.service")],
     "cis": [PAIR, benchmarked()],
     "agent-restricted": [suites.AGENT, offers(False), agent("guest-exec", DISABLED)],
     "agent-unrestricted": [suites.AGENT, agent("guest-exec", {"return": {}}), exits(4, "guest_agent")],
@@ -110,6 +111,8 @@ SOUND = {
     ],
 }
 SPOILED = [
+    ("seed-plugged", machine(text="systemd"), "did not look for its seed"),
+    ("seed-plugged", machine(text="omnia-guest-find-seed: no seed found"), "too soon"),
     ("secure-boot", seen(secure_boot="0"), "not enforced"),
     ("secure-boot", seen(setup_mode="1"), "not enforced"),
     ("secure-boot", seen(microsoft_keys="0"), "Microsoft"),
@@ -194,7 +197,8 @@ def sound(check):
 
 
 @pytest.mark.parametrize(("check", "spoil", "words"), SPOILED)
-def test_a_check_fails_when_it_should(check, spoil, words):
+def test_a_check_fails_when_it_should(check, spoil, words, monkeypatch):
+    monkeypatch.setattr(boot, "LATE_SECONDS", 0)
     assert CHECKS[check](sound(check))
     bench = sound(check)
     spoil(bench)

@@ -1,0 +1,127 @@
+"""Each check's results and times over many records, and which checks flake."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from ...core import documents
+from ...core.findings import Failure, Finding, Stage
+from .. import layout
+from ..signing.trust import Trust
+from ..statements.attempts import Attempt
+from ..statements.record import Record
+from . import supplement, verify
+from .verified import Verified
+
+_WORST_FIRST = ("failed", "skipped", "passed")
+
+
+class Key(NamedTuple):
+    record: str
+    accelerator: str
+    scenario: str
+    check: str
+
+
+@dataclass(frozen=True)
+class Result:
+    version: str
+    disk_sha256: str
+    started: datetime
+    result: str
+    seconds: float | None  # none in an older record, or where only the log of attempts is left
+    detail: str
+
+
+@dataclass(frozen=True)
+class Row:
+    key: Key
+    results: list[Result]  # the oldest first
+
+    def count(self, result: str) -> int:
+        return sum(each.result == result for each in self.results)
+
+    @property
+    def pass_rate(self) -> float | None:
+        """A check that was skipped did not run."""
+        ran = self.count("passed") + self.count("failed")
+        return self.count("passed") / ran if ran else None
+
+    @property
+    def flaky(self) -> bool:
+        """It both passed and failed on one disk. A difference between disks may be the disks'."""
+        seen = {(each.disk_sha256, each.result) for each in self.results}
+        return any((disk, "passed") in seen for disk, result in seen if result == "failed")
+
+    @property
+    def times(self) -> dict[str, float] | None:
+        """Of the passes: a failure often ends early, or at its limit."""
+        found = [
+            each.seconds for each in self.results if each.result == "passed" and each.seconds is not None
+        ]
+        return {"least": min(found), "median": round(median(found), 1), "most": max(found)} if found else None
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {result: self.count(result) for result in _WORST_FIRST}
+        results = [vars(each) | {"started": each.started.isoformat()} for each in self.results]
+        judged = {"pass_rate": self.pass_rate, "flaky": self.flaky, "seconds": self.times}
+        return {**self.key._asdict(), **counts, **judged, "results": results}
+
+
+def read(folders: Sequence[Path], trust: Trust) -> list[Verified]:
+    """Releases and candidates, each with those of the other folders that are its supplements."""
+    whole = [each for each in folders if not each.is_dir() or (each / layout.PROVENANCE).exists()]
+    releases = [verify.verify_candidate(each, trust, disks=False) for each in whole]
+    for folder in (each for each in folders if each not in whole):
+        if not (about := [at for at, each in enumerate(releases) if supplement.names_disk(folder, each)]):
+            message = f"{folder} is a supplement to none of these releases."
+            raise Failure(Finding(Stage.ARTIFACT, message, "Name its release too.", file=str(folder)))
+        releases[about[0]] = supplement.add(releases[about[0]], [folder], trust)
+    return releases
+
+
+def rows(releases: Iterable[Verified]) -> list[Row]:
+    """Those that failed at some time come first. A run counts once, in however many records it stands."""
+    found: dict[Key, dict[object, Result]] = defaultdict(dict)
+    for release in releases:
+        for key, result in _results(release):
+            same = found[key].setdefault(run := (result.disk_sha256, result.started), result)
+            # The product's own checks come once for each node.
+            found[key][run] = min(same, result, key=lambda each: _WORST_FIRST.index(each.result))
+    listed = [Row(key, sorted(runs.values(), key=lambda each: each.started)) for key, runs in found.items()]
+    return sorted(listed, key=lambda row: (not row.flaky, not row.count("failed"), row.key[:3]))
+
+
+def _results(release: Verified) -> Iterator[tuple[Key, Result]]:
+    kept = [
+        name
+        for name in release.digests
+        if name.startswith(layout.attempt_folder("")) and name.endswith("/record.json")
+    ]
+    records = [documents.load_json(release.folder / name, Record, stage=Stage.ARTIFACT) for name in kept]
+    records += [*release.records, *(one for each in release.supplements for one in each.records)]
+    starts = set()
+    for record in records:
+        started = {(each.name, each.run): each.started or record.attempt.started for each in record.scenarios}
+        starts |= {(record.name, when) for when in (record.attempt.started, *started.values())}
+        for check in record.checks:
+            when = started.get((check.scenario, check.run), record.attempt.started)
+            key = Key(record.name, record.accelerator or "", check.scenario, check.name)
+            yield (
+                key,
+                Result(release.version, release.disk_sha256, when, check.result, check.seconds, check.detail),
+            )
+    for attempt in release.history.failures:
+        if (attempt.record, attempt.started) not in starts:
+            yield from _logged(release, attempt)
+
+
+def _logged(release: Verified, attempt: Attempt) -> Iterator[tuple[Key, Result]]:
+    failed = Result(release.version, release.disk_sha256, attempt.started, "failed", None, "")
+    for line in attempt.failed_checks:
+        scenario, name, detail = [*line.split(": ", 2), "", ""][:3]
+        yield Key(attempt.record, attempt.accelerator or "", scenario, name), replace(failed, detail=detail)

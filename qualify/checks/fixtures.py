@@ -1,0 +1,52 @@
+"""The pytest fixtures `guests` and `kubeconfig`, for the tests of a user's own suite."""
+
+import json
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from .own import ADMIN_CONF, GUESTS
+
+
+@dataclass(frozen=True)
+class Guest:
+    name: str
+    address: str
+    ssh: list[str]  # the words that log in; a command may follow
+    patience: float = 1  # by which emulation stretches each limit
+
+    def run(
+        self, script: str, *, input: str = "", check: bool = True, seconds: float = 60
+    ) -> subprocess.CompletedProcess[str]:
+        """As root, with bash."""
+        command = f"sudo env KUBECONFIG={ADMIN_CONF} bash -e -o pipefail -c {shlex.quote(script)}"
+        ran = subprocess.run(
+            [*self.ssh, command],
+            input=input,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds * self.patience,
+        )
+        if check and ran.returncode:
+            pytest.fail(f"{self.name}: it exited with {ran.returncode}: {ran.stderr.strip()[-1000:]}")
+        return ran
+
+
+@pytest.fixture(scope="session")
+def guests() -> list[Guest]:
+    lab = json.loads(Path(os.environ[GUESTS]).read_text(encoding="utf-8"))
+    return [Guest(**each, patience=lab["patience"]) for each in lab["guests"]]
+
+
+@pytest.fixture(scope="session")
+def kubeconfig(guests: list[Guest], tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The administrator's, for the cluster's virtual address."""
+    if (ran := guests[0].run(f"cat {ADMIN_CONF}", check=False)).returncode:
+        pytest.fail("There is no cluster: put the check `configure` before this one.")
+    (path := tmp_path_factory.mktemp("cluster") / "kubeconfig").write_text(ran.stdout, encoding="utf-8")
+    return path
