@@ -15,12 +15,12 @@ from ..evidence.signing.trust import Trust, load_trust
 from ..inventory.load import load_site
 from ..inventory.site import Node, Site
 from . import run
-from .checks.own import ADMIN_CONF
 from .lab import access, console, enclosure, labs, provider, site
 from .lab.labs import Lab
 from .recording import records
 from .runner import again, journal, session
 from .scenarios import custom, suites
+from .scenarios.scenario import ADMIN_CONF
 
 DOWN_SECONDS = 120
 
@@ -66,6 +66,9 @@ class Spot:
         if name not in own and name not in custom.FOLLOWS:
             fix = f"Name one of: {', '.join([*own, *sorted(custom.FOLLOWS)])}. Your own need --suite."
             raise Failure(Finding(Stage.INPUT, f"There is no check {name!r}.", fix, field="check"))
+        if len(self.site.nodes) < (least := custom.FEWEST_GUESTS.get(name, 1)):
+            fix = "Start a lab with --nodes 3."
+            raise Failure(Finding(Stage.INPUT, f"{name} needs at least {least} guests.", fix, field="check"))
         return again.ask(
             self.lab, self.scenario, again.Order(check=name, own=own.get(name)), chosen.contents or {}
         )

@@ -36,7 +36,7 @@ def qualify(
     `suite` is a name or a file. With `out`, which a `shard` needs, the records go into a supplement.
     """
     chosen, part = custom.choose(suite), None
-    if shard:
+    if shard is not None:
         scenarios, part = parts.shard(chosen.scenarios, shard)
         chosen = replace(chosen, scenarios=scenarios)
         if not out:
@@ -60,9 +60,17 @@ def merge(
     """One record of all the shards of a suite."""
     require_role(signer, trust)
     with _receiving(candidate, trust, out) as (release, home):
-        return _signed(
-            release, home, parts.combined(parts.gathered(release, shards, trust, signer)), signer, []
-        )
+        whole = parts.combined(parts.gathered(release, shards, trust, signer))
+        begun = {each.record.name: each.record.started for each in whole}
+        for each in () if out else release.records:
+            if each.scenarios and each.attempt.started > begun.get(each.name, each.attempt.started):
+                message = (
+                    f"The record {each.name} is of a later run than these shards, which must not replace it."
+                )
+                raise Failure(
+                    Finding(Stage.ARTIFACT, message, "Run the shards again, or give --out.", field="shard")
+                )
+        return _signed(release, home, whole, signer, [])
 
 
 @contextmanager
@@ -70,7 +78,7 @@ def _receiving(candidate: Path, trust: Trust, out: Path | None) -> Iterator[tupl
     """The candidate, and the folder that takes its new records. Shards may run side by side."""
     if out:
         release = verified(candidate, trust)
-        yield release, supplement.require_free(out, release)
+        yield release, supplement.prepare(out, release)
         return
     with alone_with(candidate):
         if (candidate / layout.RELEASE).exists():
@@ -84,6 +92,8 @@ def _receiving(candidate: Path, trust: Trust, out: Path | None) -> Iterator[tupl
 def _signed(
     release: verify.Verified, home: Path, whole: Sequence[parts.Part], signer: Signer, found: list[Finding]
 ) -> Record:
+    if home != release.folder:
+        whole = [replace(each, record=records.with_earlier_failures(each.record, signer)) for each in whole]
     made = repeats.store(home, sorted(whole, key=lambda each: "look-alike" in each.record.platform), signer)
     record = made[0]
     ours = home == release.folder and not record.custom

@@ -22,7 +22,9 @@ def history(
     folders: Annotated[list[Path], typer.Argument(help="Releases or candidates, and supplements to them.")],
     key: AnyKey = None,
     trust: TrustOption = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a page with plots.")
+    ] = None,
 ) -> Result:
     """Show each check's pass rate and times over signed records, and mark those that flake."""
     from ...core import files

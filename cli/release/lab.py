@@ -65,11 +65,14 @@ def qualify(
     options = where.applied_to(options)
     remote = options.provider == on_proxmox.NAME
     chosen = custom.choose(suite)
-    given = {"--repeat": repeat > 1, "--shard": shard, "--out": scenario and where.out}
+    given = {"--repeat": repeat > 1, "--shard": shard is not None, "--out": scenario and where.out}
     given["a suite's file"] = remote and bool(chosen.custom)
     if (remote or scenario) and (foreign := [flag for flag, value in given.items() if value]):
         message = f"{'--scenario' if scenario else 'The provider proxmox'} does not go with {foreign[0]}."
         raise Failure(Finding(Stage.INPUT, message, "Leave one of them out.", field="suite"))
+    if keep and (repeat > 1 or shard):
+        message = "--keep holds the lab until it is broken off, which would lose the record."
+        raise Failure(Finding(Stage.INPUT, message, "Use it with --scenario.", field="keep"))
     if scenario:
         trial = on_proxmox.trial if remote else partial(run.trial, suite=suite)
         tried = trial(candidate, scenario, trust=trusted, workdir=logs.folder(), options=options)
@@ -113,6 +116,7 @@ def _recorded(record: "Record", out: Path | None) -> Result:
     ]
     if record.untested and not (record.custom or record.shard):
         show.append(f"Not booted by this suite: {', '.join(record.untested)}.")
+    show += [f"Note: {record.reason}."] if record.reason else []
     show += [f"Wrote {out}."] if out else []
     return Result({"record": record.model_dump(mode="json"), "supplement": out and str(out)}, show=show)
 

@@ -1,5 +1,6 @@
 """Each check's results and times over many records, and which checks flake."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ class Result:
     result: str
     seconds: float | None  # none in an older record, or where only the log of attempts is left
     detail: str
+    suite_sha256: str | None = None  # of the files of a user's own suite, where they are known
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,14 @@ class Row:
 
     @property
     def flaky(self) -> bool:
-        """It both passed and failed on one disk. A difference between disks may be the disks'."""
-        seen = {(each.disk_sha256, each.result) for each in self.results}
-        return any((disk, "passed") in seen for disk, result in seen if result == "failed")
+        """It both passed and failed with one disk and one suite. Any other difference may be theirs."""
+        passed = {(each.disk_sha256, each.suite_sha256) for each in self.results if each.result == "passed"}
+        passed |= {(disk, None) for disk, _ in passed}
+        return any(
+            (each.disk_sha256, each.suite_sha256) in passed
+            for each in self.results
+            if each.result == "failed"
+        )
 
     @property
     def times(self) -> dict[str, float] | None:
@@ -108,12 +115,23 @@ def _results(release: Verified) -> Iterator[tuple[Key, Result]]:
     for record in records:
         started = {(each.name, each.run): each.started or record.attempt.started for each in record.scenarios}
         starts |= {(record.name, when) for when in (record.attempt.started, *started.values())}
+        suite = (
+            hashlib.sha256(record.custom.model_dump_json().encode()).hexdigest() if record.custom else None
+        )
         for check in record.checks:
             when = started.get((check.scenario, check.run), record.attempt.started)
             key = Key(record.name, record.accelerator or "", check.scenario, check.name)
             yield (
                 key,
-                Result(release.version, release.disk_sha256, when, check.result, check.seconds, check.detail),
+                Result(
+                    release.version,
+                    release.disk_sha256,
+                    when,
+                    check.result,
+                    check.seconds,
+                    check.detail,
+                    suite,
+                ),
             )
     for attempt in release.history.failures:
         if (attempt.record, attempt.started) not in starts:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from .own import ADMIN_CONF, GUESTS
+from ...core.secrets import redact
+from ..scenarios.scenario import ADMIN_CONF
+from .own import GUESTS
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Guest:
             timeout=seconds * self.patience,
         )
         if check and ran.returncode:
-            pytest.fail(f"{self.name}: it exited with {ran.returncode}: {ran.stderr.strip()[-1000:]}")
+            pytest.fail(f"{self.name}: it exited with {ran.returncode}: {redact(ran.stderr).strip()[-1000:]}")
         return ran
 
 

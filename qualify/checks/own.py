@@ -8,12 +8,12 @@ from defusedxml import ElementTree
 
 from ...core import files, process
 from ...core.findings import Failure, Stage
+from ...core.secrets import redact
 from ..lab import site
 from ..lab.scenario_state import Bench, expect
 from ..scenarios.scenario import OwnCheck
 
 GUESTS = "OMNIA_LAB_GUESTS"  # names the file from which `fixtures` reads them
-ADMIN_CONF = "/etc/kubernetes/admin.conf"
 _NO_TESTS = 5  # pytest's exit code
 
 
@@ -26,13 +26,12 @@ def run(bench: Bench, name: str, check: OwnCheck, folder: Path) -> str:
 
 
 def _command(bench: Bench, check: OwnCheck) -> str:
-    # In braces, so that a command which reads its input cannot swallow the rest of the script.
-    script, said = f"export KUBECONFIG={ADMIN_CONF}\n{{\n{check.run}\n}} </dev/null 2>&1\n", []
+    script, said = check.script, []
     for seat in (each for each in bench.seats if each.name in (check.guests or [each.name])):
         argv = [*site.ssh_command(bench.site, seat.guest.node.address), "sudo bash -es -o pipefail"]
         seconds = bench.plan.patience(check.seconds)
         ran = process.run(argv, stage=Stage.REACHABILITY, timeout=seconds, input=script, check=False)
-        output = (ran.stdout + ran.stderr).strip()[-1000:]
+        output = redact(ran.stdout + ran.stderr).strip()[-1000:]
         expect(not ran.returncode, f"{seat.name}: it exited with {ran.returncode}\n{output}".strip())
         said.append(f"{seat.name}: {output or 'it exited with 0'}")
     expect(said, "it names no guest of this lab")
@@ -68,12 +67,12 @@ def _pytest(bench: Bench, name: str, check: OwnCheck, folder: Path) -> str:
     ]
     argv, seconds = bench.product.confined(pytest, folder), bench.plan.patience(check.seconds)
     ran = process.run(argv, stage=Stage.REACHABILITY, timeout=seconds, check=False)
-    files.write(bench.product.logs / f"{name}.txt", ran.stdout + ran.stderr)
+    files.write(bench.product.logs / f"{name}.txt", redact(ran.stdout + ran.stderr))
     tests = list(_tests(junit)) if junit.exists() else []
     bench.reported += [each for each in tests if each["result"] != "skipped"]
     failed = [f"{each['name']}: {each['detail']}" for each in tests if each["result"] == "failed"]
     expect(not failed, "\n".join(failed))
-    last = (ran.stdout + ran.stderr).strip()[-1000:]
+    last = redact(ran.stdout + ran.stderr).strip()[-1000:]
     expect(ran.returncode in (0, _NO_TESTS), f"pytest exited with {ran.returncode}\n{last}")
     skipped = [each["name"] for each in tests if each["result"] == "skipped"]
     expect(len(tests) > len(skipped), f"no test of {check.pytest} ran")
@@ -89,5 +88,7 @@ def _tests(junit: Path) -> list[dict[str, str]]:
         result = "passed" if problem is None else "skipped" if problem.tag == "skipped" else "failed"
         name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
         detail = "" if problem is None else problem.get("message", "")
+        if not case.get("name"):  # as after pytest.exit, whose exit code may be 0
+            name, result, detail = "pytest", "failed", "it was broken off in a test"
         found.append({"name": name, "result": result, "detail": detail, "seconds": case.get("time", "0")})
     return found

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 
 from ...core.findings import Failure, Finding, Stage
@@ -50,7 +51,7 @@ def combined(parts: Sequence[Part], shard: Shard | None = None) -> list[Part]:
 def _one(parts: Sequence[Part], shard: Shard | None) -> Part:
     every, runs = [each.record for each in parts], Counter[str]()
     scenarios, checks, exhibits = [], [], dict[str, Path]()
-    for number, part in enumerate(parts, 1):
+    for part in parts:
         scenarios += [
             each.model_copy(update={"run": runs[each.name] + each.run}) for each in part.record.scenarios
         ]
@@ -59,7 +60,8 @@ def _one(parts: Sequence[Part], shard: Shard | None) -> Part:
         ]
         runs.update(each.name for each in part.record.scenarios)
         for name, path in part.exhibits.items():
-            exhibits[f"{number}.{name}" if name in exhibits and name != ARCHIVE else name] = path
+            names = chain([name], (f"{number}.{name}" for number in count(2)))
+            exhibits[next(each for each in names if each not in exhibits or each == ARCHIVE)] = path
     versions = {
         key: sorted({each.versions[key] for each in every if key in each.versions})
         for one in every

@@ -136,10 +136,28 @@ def refusals(made: Sequence[Record]) -> list[Finding]:
     return [Finding(Stage.ARTIFACT, f"Not qualified: {each.reason}.", fix) for each in failed]
 
 
+def with_earlier_failures(made: Record, signer: Signer) -> Record:
+    """For a supplement, which has no log of attempts: name this lab's failures that the record lacks."""
+    own = {each.started for each in made.scenarios}
+    known = (
+        each
+        for each in _failures_in(_memory(made, signer))
+        if (each.record, each.suite) == (made.name, made.suite)
+    )
+    if not (others := sorted(each.started for each in known if each.started not in own)):
+        return made
+    remark = f"this lab has also seen this suite fail on this disk, last on {others[-1]:%Y-%m-%d %H:%M} UTC"
+    return made.model_copy(update={"reason": "; ".join(filter(None, [made.reason, remark]))})
+
+
+def _memory(made: Record, signer: Signer) -> Path:
+    lab = hashlib.sha256(signer.public.hint.encode()).hexdigest()[:16]
+    return paths.state_dir() / "attempts" / f"{made.disk_sha256}-{lab}.json"
+
+
 def _remember(made: Record, signer: Signer) -> list[attempts.Attempt]:
     """This lab's failures with this disk. They are kept outside too, so a fresh copy of it hides none."""
-    lab = hashlib.sha256(signer.public.hint.encode()).hexdigest()[:16]
-    path = paths.state_dir() / "attempts" / f"{made.disk_sha256}-{lab}.json"
+    path = _memory(made, signer)
     if made.verdict == "failed":
         with files.lock(path.with_name(".lock"), stage=Stage.ARTIFACT, timeout=60):
             known = attempts.merged(_failures_in(path), [made.attempt])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...core import documents, files, wait
 from ...core.documents import Model
-from ...core.findings import Failure, Stage
+from ...core.findings import Stage
 from ...core.secrets import redact
 from ..lab import provider
 from ..lab.labs import Lab
@@ -50,8 +50,8 @@ def serve(orders: Path, run: Callable[[Order, Path], str], seconds: float) -> No
             path.unlink()
             try:
                 passed, detail = True, run(order, path.with_name("suite"))
-            except (AssertionError, Failure, OSError, LookupError) as error:
-                passed, detail = False, str(error)
+            except Exception as error:  # no check may take the guests down
+                passed, detail = False, str(error) or repr(error)
             files.write_json(path.with_name("answer.json"), {"passed": passed, "detail": redact(detail)})
 
     wait.until(answer_all, timeout=seconds)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from ...core import documents, files
+from ...core import documents, files, process
 from ...core.documents import Key, Model
 from ...core.findings import Failure, Finding, Stage, raise_on_errors
 from ...core.text import MIB
@@ -36,6 +37,8 @@ FOLLOWS: dict[str, tuple[str, ...]] = {
     "link-restored": ("link-cut",),
     "agent-unrestricted": ("agent-restricted",),
 }
+FEWEST_GUESTS = {"clones-differ": 2, "link-cut": 3, "api-broken": 3}
+_PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----|client-key-data:\s*[A-Za-z0-9+/]{40}")
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,23}$")]
 
 
@@ -111,8 +114,31 @@ def load(path: Path) -> Suite:
     for at, name in _named_files(parsed):
         try:
             _gather(path.parent, name, contents)
+            inside = PurePosixPath(name)
+            tests = (
+                each
+                for each in contents
+                if each.endswith(".py") and PurePosixPath(each).is_relative_to(inside)
+            )
+            if at[-1] == "pytest" and not any(tests):
+                raise ValueError("holds no Python file")
         except ValueError as error:
             faults.append(document.finding(at, f"{name} {error}.", "Name a file in the suite's own folder."))
+    for name, data in contents.items():
+        if key := _PRIVATE_KEY.search(data):
+            message, line = (
+                f"{name} holds a private key, which the record would publish.",
+                data[: key.start()].count(b"\n"),
+            )
+            faults.append(
+                Finding(
+                    Stage.INPUT,
+                    message,
+                    "Take it out of the suite.",
+                    file=str(path.parent / name),
+                    line=line + 1,
+                )
+            )
     raise_on_errors([*faults, *_syntax_errors(path.parent, contents)])
     sized = any(
         "vcpus" in guest.model_fields_set
@@ -176,8 +202,13 @@ def _faults(suite: SuiteFile) -> Iterator[_Fault]:
 def _cannot_boot(guest: Hardware, every: list[Hardware]) -> Iterator[tuple[str, str]]:
     if guest.seed in ("none", "release"):
         yield "seed", "With this seed nobody can log in, so no check could run."
-    if guest.secure_boot and (guest.firmware, guest.machine) != ("uefi", "q35"):
-        yield "secure_boot", "Secure Boot needs UEFI and q35."
+    if guest.firmware != "uefi":
+        yield "firmware", "The disk starts only with UEFI."
+    if guest.secure_boot and guest.machine != "q35":
+        yield "secure_boot", "Secure Boot needs q35."
+    for key, least in (("memory_mib", 256), ("disk_gib", 8), ("vcpus", 2)):
+        if getattr(guest, key) < least:
+            yield key, f"A guest of the lab needs a {key} of at least {least}."
     if guest.seed_bus == "ide" and guest.machine == "q35":
         yield "seed_bus", "q35 has no IDE bus."
     if guest.seed == "nocloud-late":
@@ -194,9 +225,16 @@ def _misplaced(check: CheckEntry, before: list[str], guests: list[Hardware]) -> 
     name, hostnames = check.name, [f"kcp{number + 1}" for number in range(len(guests))]
     ours = {each for scenario in suites.every_scenario().values() for each in scenario.checks} | set(FOLLOWS)
     needs = ("boot",) if check.is_code else FOLLOWS.get(name, ())
-    least = {"clones-differ": 2, "link-cut": 3}.get(name, 1)
+    least = FEWEST_GUESTS.get(name, 1)
+    slip = _bash_slip(check)
     faults = [
         (name in before, f"{name} is in this scenario twice.", "Remove one, or rename it."),
+        (slip, f"The script of {name} is not bash: {slip}", "Correct it."),
+        (
+            "::" in (check.pytest or ""),
+            "`pytest` takes a file or a folder, and no single test.",
+            "Remove from `::` on.",
+        ),
         (check.run and check.pytest, f"{name} has both `run` and `pytest`.", "Make two checks of it."),
         (check.is_code and name in ours, f"{name} is the name of one of our checks.", "Choose another."),
         (
@@ -230,11 +268,18 @@ def _misplaced(check: CheckEntry, before: list[str], guests: list[Hardware]) -> 
     return next(((message, fix) for found, message, fix in faults if found), None)
 
 
+def _bash_slip(check: OwnCheck) -> str:
+    if not check.run:
+        return ""
+    ran = process.run(["bash", "-n"], input=check.script, stage=Stage.INPUT, timeout=60, check=False)
+    return ran.stderr.split("\n")[0].split(": ", 2)[-1] if ran.returncode else ""
+
+
 def _named_files(suite: SuiteFile) -> Iterator[tuple[tuple[Key, ...], str]]:
     yield from ((("files", index), name) for index, name in enumerate(suite.files))
     for number, entry in enumerate(suite.scenarios):
         for index, check in enumerate(entry.checks):
-            if check.pytest:
+            if check.pytest and "::" not in check.pytest:
                 yield ("scenarios", number, "checks", index, "pytest"), check.pytest
 
 
@@ -262,8 +307,6 @@ def _gather(folder: Path, name: str, contents: dict[str, bytes]) -> None:
                 ):
                     raise ValueError(f"takes the suite past {MOST_FILES} files or {MOST_BYTES // MIB} MiB")
                 contents[inside] = path.read_bytes()
-                if b"PRIVATE KEY-----" in contents[inside]:
-                    raise ValueError(f"would put the private key in {inside} into the record")
         except (OSError, RuntimeError) as error:
             raise ValueError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
 

@@ -9,6 +9,8 @@ from ...inventory.values import Words
 from ...profiles.catalog import DEFAULT_PROFILE
 from .hardware import Hardware
 
+ADMIN_CONF = "/etc/kubernetes/admin.conf"
+
 
 class OwnCheck(Model):
     """A check of a user's own."""
@@ -17,6 +19,11 @@ class OwnCheck(Model):
     guests: Words[str] = Field(default_factory=list)  # where; left out, in each
     pytest: str | None = None  # a file or folder of the suite
     seconds: Annotated[int, Field(ge=1, le=3600)] = 300
+
+    @property
+    def script(self) -> str:
+        """In braces, so that a command which reads its input cannot swallow the rest."""
+        return f"export KUBECONFIG={ADMIN_CONF}\n{{\n{self.run}\n}} </dev/null 2>&1\n"
 
     @property
     def is_code(self) -> bool:

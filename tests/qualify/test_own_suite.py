@@ -44,6 +44,8 @@ scenarios:
       - {name: hangs, run: sleep 9000, seconds: 1}
       - {name: fails, pytest: test_fails.py}
       - {name: skips, pytest: test_skips.py}
+      - {name: exits, pytest: test_exits.py}
+      - {name: secret, run: cat $KUBECONFIG}
       - {name: walled, pytest: test_walled.py}
 """
 WALLED = """\
@@ -128,6 +130,7 @@ def test_a_lab_that_is_up_is_used_from_its_host(tmp_path):
     program = Path(sysconfig.get_path("scripts"), "omnia-release")
     tests = {"test_fails.py": "def test_sum():\n    assert 1 + 1 == 3\n", "test_walled.py": WALLED}
     tests["test_skips.py"] = "import pytest\ndef test_later():\n    pytest.skip()\n"
+    tests["test_exits.py"] = "import pytest\ndef test_a():\n    pytest.exit('no', returncode=0)\n"
     for name, text in (tests | {"faults.yml": FAULTS}).items():
         files.write(tmp_path / "a suite" / name, text)
 
@@ -154,7 +157,8 @@ def test_a_lab_that_is_up_is_used_from_its_host(tmp_path):
         assert check("workloads", suite=EXAMPLE) == "2 passed"
         assert (check("walled"), check("no-failed-unit")) == ("1 passed", "systemd lists no failed unit")
         said = {"pipe": "exited with 1", "hangs": "did not finish", "fails": "== 3", "skips": "no test of"}
-        for name, words in said.items():
+        assert check("secret").endswith("client-key-data: [redacted]")
+        for name, words in (said | {"exits": "broken off"}).items():
             assert words in check(name, code=3)
     finally:
         assert run_cli("release", "lab", "down").code == 0

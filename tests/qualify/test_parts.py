@@ -106,7 +106,17 @@ def test_every_scenario_is_in_exactly_one_shard(of):
 
 
 @pytest.mark.parametrize(
-    "words", ["--shard 0/2", "--shard 3/2", "--shard 1/3", "--shard x", "--scenario a --repeat 2"]
+    "words",
+    [
+        "--shard 0/2",
+        "--shard 3/2",
+        "--shard 1/3",
+        "--shard x",
+        "--shard=",
+        "--keep --repeat 2",
+        "--out own.yml/x",
+        "--scenario a --repeat 2",
+    ],
 )
 def test_what_makes_no_sense_boots_nothing(lab, words):
     lab.command("qualify", f"--suite own.yml {words}", 2)
@@ -151,9 +161,32 @@ def test_a_shard_that_was_run_again_keeps_its_failure(lab):
     assert (
         lab.command("merge", "first own-1-of-2 own-2-of-2 --out all", 3).json["record"]["verdict"] == "failed"
     )
+    assert (
+        "also seen this suite fail"
+        in lab.command("merge", "own-1-of-2 own-2-of-2 --out rest").json["record"]["reason"]
+    )
     # Left out, it is still in this lab's log of attempts.
     assert lab.command("merge", "own-1-of-2 own-2-of-2").json["record"]["verdict"] == "passed"
     assert lab.command("history", "").json["flaky"] == 1
+
+
+def test_a_merge_keeps_every_runs_files_and_never_replaces_a_later_run(lab, tmp_path):
+    for number in (1, 2):
+        lab.command("qualify", f"--suite own.yml --repeat 2 --shard {number}/2")
+    lab.command("merge", "own-1-of-2 own-2-of-2 --out all")
+    assert len(list(tmp_path.glob("all/records/*/*junit.xml"))) == 4
+    lab.fails = ["mine"]
+    lab.command("qualify", "--suite own.yml", 3)
+    assert "later run" in lab.command("merge", "own-1-of-2 own-2-of-2", 3).errors[0]["message"]
+
+
+def test_a_check_that_was_mended_is_not_flaky(lab, tmp_path):
+    lab.fails = ["mine"]
+    lab.command("qualify", "--suite own.yml", 3)
+    files.write(tmp_path / "own.yml", SUITE.replace("true", "exit 0"))
+    lab.command("qualify", "--suite own.yml")
+    first = lab.command("history", "").json["checks"][0]
+    assert (first["check"], first["pass_rate"], first["flaky"]) == ("mine", 0.5, False)
 
 
 def test_a_recorded_suites_code_runs_only_with_its_signature_and_consent(lab, tmp_path):
