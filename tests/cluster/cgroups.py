@@ -37,7 +37,7 @@ def children(name):
             for left in parent.glob(f"{PREFIX}*"):
                 if not Path("/proc", left.name.removeprefix(PREFIX).split("-")[0]).exists():
                     _remove(left)  # of a run that was killed
-            group = parent / f"{PREFIX}{os.getpid()}-{name}-{os.urandom(2).hex()}"
+            group = parent / f"{PREFIX}{os.getpid()}-{name}-{os.urandom(8).hex()}"
             group.mkdir()
             made.append(group)
             for setting, weight in WEIGHTS.items():
