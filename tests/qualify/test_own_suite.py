@@ -15,7 +15,11 @@ from omnia_guest.evidence.signing import keys
 from tests.qualify.test_custom import EXAMPLE
 from tests.support import KEY, RELEASE, run_cli
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not RELEASE.exists(), reason="needs a release")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.timeout(7200),
+    pytest.mark.skipif(not RELEASE.exists(), reason="needs a release"),
+]
 SUITE = """\
 name: own
 scenarios:
