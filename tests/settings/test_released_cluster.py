@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import hardened
-from tests.cluster.nodes import Network, run, snapshot
+from tests.cluster.nodes import Network, snapshot
 from tests.cluster.site import blamed
+from tests.compatibility.released import released_code
 from tests.operations import stand_ins
 from tests.operations.registry import Registry
 from tests.settings import oim as oims
 from tests.settings.live import NOW, Changing, command_line
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
-RELEASED, ROOT = "31ac48b", Path(__file__).parents[2]
 BUILD = "from tests.cluster.site import built_tree; print(built_tree())"
 RELEASE = """\
 import pathlib, sys
@@ -35,12 +35,7 @@ sys.exit(ran.code and site.story(ran))
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """Runs a script with that commit's code."""
-    if subprocess.run(["git", "cat-file", "-e", RELEASED], cwd=ROOT, check=False).returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASED}")
-    code = tmp_path_factory.mktemp("released") / "omnia_guest"
-    run("git", "clone", "--quiet", "--no-checkout", ROOT, code)
-    run("git", "checkout", "--quiet", RELEASED, cwd=code)
-    (code / "__init__.py").touch()
+    code = released_code(tmp_path_factory.mktemp("released"))
 
     def script(text, *arguments):
         argv = [

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster.nodes import run
+from tests.compatibility.released import released_code
 from tests.rollout.hosts.compute import DISK, DISKLESS, OLD, UPGRADE
 from tests.rollout.hosts.site import said
 
@@ -98,3 +99,25 @@ def test_a_token_that_expires_with_no_command_pauses_and_a_new_one_goes_on(clust
     site.expect(0, "accept")
     assert [each["metadata"]["name"] for each in gateway.configurations.values()] == [DISK, DISKLESS]
     assert "/new/image" in gateway.boots(cluster.diskless.mac)["params"]
+
+
+@pytest.mark.parametrize("killed", [True, False], ids=["killed in its reboot", "failed with its rollback"])
+def test_a_rollout_that_the_first_release_began_is_finished(cluster, site, tmp_path, killed):
+    gateway = cluster.openchami
+    gateway.token_lasts = gateway.restarts_every = None
+    cluster.only(DISKLESS, reboot_seconds=30)
+    site.amend(openchami={"token_command": None})
+    site.env = {"PYTHONPATH": str(released_code(tmp_path).parent)}
+    try:
+        if killed:
+            site.kill_at(UPGRADE, "reboot", "SU2", delay=15)
+        else:
+            assert "The rollback of SU2 failed at reboot" in said(site.expect(10, UPGRADE))
+    finally:
+        site.env = {}
+    assert "rebooting" not in site.journal()[0]["patch"]["compute"]  # so it was the earlier code
+    cluster.configure()
+    if not killed:
+        assert site.expect(10, "compute resume").json["compute"]["rolled_back"] == ["SU2"]
+    assert site.expect(0, "compute resume").json["phase"] == "complete"
+    assert (cluster.versions()["n4"], cluster.drained()) == ("2.0", {})
