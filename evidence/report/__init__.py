@@ -70,7 +70,7 @@ def render(release: Verified, notes: Mapping[str, Sequence[str]] | None = None) 
     # A CVE counts once, at its worst.
     worst = {each.id: each.severity for each in sorted(findings, key=lambda f: SEVERITIES.index(f.severity))}
     licences = release.entitlement.licences if release.entitlement else {}
-    return _template("page").render(
+    return _template().render(
         release=release,
         layout=layout,
         first_group=FIRST_GROUP,
@@ -140,7 +140,7 @@ def _visible(value: object) -> object:
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def _template(name: str = "page") -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
