@@ -110,7 +110,7 @@ class Vm:
         with process.spawn(argv, stage=Stage.PROVIDER, log=self.folder / "qemu.log", cwd=self.folder) as qemu:
 
             def ended():
-                return qemu.poll() is not None
+                return qemu.poll() is not None or b"Kernel panic" in console.read_bytes()
 
             # sshd turns away a client that keeps hanging up, so it is not asked before the console's prompt.
             wait.until(lambda: ended() or b"login:" in console.read_bytes(), timeout=900, interval=1)
