@@ -3,19 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from ..core.findings import Failure, Finding, Stage
 from . import groups
 from .checks import cis, ownership, standing
-from .checks.session import members, session
+from .checks.session import members
 from .checks.validate import check_nodes
+from .groups import Group, carry_out
 from .guests import telemetry
 from .guests.guest import at_once
 from .guests.report import judged
 from .guests.run import Run
-from .readiness.diagnosis import explaining
 
-_GROUP = groups.CONTROL_PLANE  # the only one so far
 Work = Callable[[Run], Awaitable[object]]
 
 
@@ -42,34 +42,41 @@ async def _guarded(run: Run, work: Work) -> None:
                 ownership.describe(run, guest)
 
 
+def _group(run: Run) -> Group[Any]:
+    return groups.of(run.admitted.group.name)
+
+
 def check_input(run: Run) -> None:
-    if findings := [*_GROUP.check_input(run), *check_nodes(run, _GROUP.nodes(run.site))]:
+    if findings := [*_group(run).check_input(run), *check_nodes(run, run.site.nodes)]:
         raise Failure(*findings)
 
 
 async def validate(run: Run) -> None:
+    cis.require_control_plane(run)
     check_input(run)
-    async with session(run, nodes=_GROUP.nodes(run.site)), explaining(run):
-        await _GROUP.check_guests(run)
-        await _GROUP.check_for_faults(run)
+    async with (group := _group(run)).session(run, False):
+        await group.check_guests(run)
+        if group.check_for_faults:
+            await group.check_for_faults(run)
         if run.options.cis:
             await cis.report(run)
 
 
 async def configure(run: Run) -> None:
     check_input(run)
-    async with session(run, lock=not run.options.dry_run, nodes=_GROUP.nodes(run.site)), explaining(run):
-        await _GROUP.check_guests(run)
-        await _GROUP.mend_checks(run)
+    async with (group := _group(run)).session(run, not run.options.dry_run):
+        await group.check_guests(run)
+        await group.mend_checks(run)
         run.stop_on_errors()
-        if plan := await _GROUP.plan(run):
-            await groups.converge(run, plan, _GROUP.phases)
+        if plan := await group.plan(run):
+            await carry_out(run, plan, group.phases)
         if not run.imagined:
             await _readiness(run, run.pace.ready if run.report.changes else run.pace.recheck)
 
 
 async def status(run: Run) -> None:
-    async with session(run, nodes=_GROUP.nodes(run.site)), explaining(run):
+    cis.require_control_plane(run)
+    async with _group(run).session(run, False):
         standing.warn_of_members(run)
         await judge_cluster(run)
         if run.options.cis:
@@ -82,11 +89,11 @@ async def judge_cluster(run: Run) -> None:
     for guest in run.guests:
         # A running cluster may still know it, and the flag does no harm if not.
         known = not guest.kubernetes.ever_started and any(peer.configured for peer in run.guests)
-        fix = f"Run `omnia-guest configure{f' --replace {guest.hostname}' * known}`."
+        fix = f"Run `{run.configure_command}{f' --replace {guest.hostname}' * known}`."
         if (state := run.report.nodes[guest.hostname].configuration) != "foreign":
             check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
             run.report.record([check])
-    drift = partial(_GROUP.check_drift, run, [guest for guest in members(run) if guest.configured])
+    drift = partial(_group(run).check_drift, run, [guest for guest in members(run) if guest.configured])
     if run.options.wait:  # some settings can be read only once the cluster is up
         await _readiness(run, 0)
         await drift()
@@ -97,4 +104,4 @@ async def judge_cluster(run: Run) -> None:
 async def _readiness(run: Run, usual_wait: float) -> None:
     if guests := members(run):
         patience = usual_wait if run.options.wait is None else run.options.wait
-        await _GROUP.check_readiness(run, guests, patience)
+        await _group(run).check_readiness(run, guests, patience)

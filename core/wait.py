@@ -32,13 +32,20 @@ def until(probe: Callable[[], T | None], *, timeout: float, interval: float = 0.
 
 
 async def until_async(
-    probe: Callable[[], Awaitable[T | None]], *, timeout: float, interval: float | Callable[[], float] = 0.5
+    probe: Callable[[], Awaitable[T | None]],
+    *,
+    timeout: float,
+    interval: float | Callable[[], float] = 0.5,
+    eager: bool = False,
 ) -> T | None:
+    """With `eager`, a probe that costs little is tried again sooner, for at most a fifth of the time."""
     import asyncio  # slow to import, and most commands never need it
 
-    deadline = Deadline(timeout)
+    deadline, began = Deadline(timeout), time.monotonic()
     while not (value := await probe()):
         if deadline.passed:
             return None
-        await asyncio.sleep(min(interval() if callable(interval) else interval, deadline.left))
+        soon = max(1, 4 * (time.monotonic() - began)) if eager else deadline.left
+        await asyncio.sleep(min(interval() if callable(interval) else interval, soon, deadline.left))
+        began = time.monotonic()
     return value

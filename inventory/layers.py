@@ -1,7 +1,7 @@
 """All that a site's files say, in layers: Omnia's files, then site.yml, then flags."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from .mapping import scan_mapping
 from .places import Place, Placed
 from .rows import Row
 from .rules import Needs
-from .site import Cluster, OmniaFiles
+from .site import Cluster, OmniaFiles, Site, reader_of
 from .sitefile import SiteFile
 from .values import address_range
 
@@ -26,6 +26,7 @@ _USUAL_NAMES = {
 class Survey(omnia.Settings):
     rows: list[Row] = field(default_factory=list)
     files: OmniaFiles = field(default_factory=OmniaFiles)
+    vms: list[str] = field(default_factory=list)
 
     def with_role(self, role: str) -> list[Row]:
         return [row for row in self.rows if row.role == role]
@@ -88,8 +89,20 @@ def survey(site: SiteFile, needs: Needs) -> Survey:
         if files.storage_config and not files.share:
             omnia.read_storage_config(files.storage_config, found)
     found.values |= own
-    found.findings += rules.judge(found.rows, found.values, needs)
+    _read_vms(site, found)
+    found.findings += rules.judge(found.rows, found.values, needs, set(found.vms))
     return found
+
+
+def _read_vms(site: SiteFile, found: Survey) -> None:
+    with suppress(ValueError):  # `parse` reports it
+        found.vms = reader_of(Site, "vms")(site.data.get("vms") or [])
+    others = {row.hostname for row in found.left_alone}
+    for name in () if "nodes" in found.unreadable else found.vms:
+        if name not in others:
+            message = f"vms names {name}, which is no node of a group other than the control plane."
+            fix = "Give it a row in the mapping file, or list it in `worker_nodes`."
+            found.findings.append(site.place("vms").finding(message, fix, found=name))
 
 
 def _read_mapping(path: Path, site: SiteFile, found: Survey, needs: Needs) -> None:

@@ -9,7 +9,7 @@ from .layers import Survey, survey
 from .places import Place, capped
 from .rows import CONTROL_PLANE, WORKER, Row
 from .rules import Needs
-from .site import Site
+from .site import Node, Site
 from .site.conflicts import conflicts
 from .site.kinds import stated
 from .sitefile import SiteFile, put, read_site_file
@@ -42,7 +42,13 @@ def complete(file: SiteFile, needs: Needs) -> Loaded:
     assert site is not None  # or there was an error
     places = {key: file.place(*key.split(".")) for key in stated(site)}
     places |= {key: placed.place for key, placed in found.values.items()}
-    return Loaded(site, warnings, found.left_alone, places)
+    if needs.group == CONTROL_PLANE:
+        return Loaded(site, warnings, found.left_alone, places)
+    if not (own := [row for row in found.with_role(needs.group) if row.hostname in site.vms]):
+        fix = "List their hostnames in `vms` in site.yml. No other node of the group is ever contacted."
+        raise Failure(file.place("vms").finding(f"The site names no VM of {needs.group}.", fix))
+    nodes = [Node(hostname=row.hostname, address=row.address, mac=row.mac) for row in own]
+    return Loaded(site.of_group(nodes), warnings, [row for row in found.left_alone if row not in own], places)
 
 
 def take_inventory(file: SiteFile) -> Survey:

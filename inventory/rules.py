@@ -1,6 +1,6 @@
 """What must hold between a site's nodes and its networks. Pure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
@@ -23,10 +23,14 @@ class Needs:
     macs: bool = False
     prefix: bool = False  # it writes static addresses, so the default prefix length would be used
     cni: bool = False
+    group: str = CONTROL_PLANE  # whose nodes it works on
 
 
-def judge(rows: Sequence[Row], values: Values, needs: Needs) -> Iterator[Finding]:
-    nodes = [row for row in rows if row.role == CONTROL_PLANE]
+def judge(rows: Sequence[Row], values: Values, needs: Needs, vms: Collection[str] = ()) -> Iterator[Finding]:
+    def ours(row: Row) -> bool:
+        return row.role == CONTROL_PLANE or (row.role == needs.group and row.hostname in vms)
+
+    nodes = list(filter(ours, rows))
     yield from duplicates(rows)
     yield from _group_names(nodes, needs)
     yield from _cluster_networks(rows, nodes, values)
@@ -41,7 +45,7 @@ def judge(rows: Sequence[Row], values: Values, needs: Needs) -> Iterator[Finding
             "and `builtin` serves a control plane with no workers."
         )
         yield cni.place.finding(message, fix, expected=["builtin", "external"], found=cni.value)
-    yield from mac_findings(rows, lambda row: needs.macs and row.role == CONTROL_PLANE)
+    yield from mac_findings(rows, lambda row: needs.macs and row.role == needs.group and ours(row))
 
 
 def node_count(count: int, place: Place, needs: Needs) -> Iterator[Finding]:
@@ -59,7 +63,8 @@ def _group_names(nodes: Sequence[Row], needs: Needs) -> Iterator[Finding]:
         if parsed.arch not in (None, "x86_64"):
             message = f"{name} asks for {parsed.arch}, but the guest is x86_64."
             fix = "Use a group that ends in _x86_64."
-            yield place.finding(message, fix, error=needs.node_counts is not None, found=name)
+            needed = needs.node_counts is not None or row.role != CONTROL_PLANE
+            yield place.finding(message, fix, error=needed, found=name)
         if parsed.os not in (None, "debian"):
             message = f"{name} names {parsed.os}, but these VMs will run the guest's Debian."
             fix = "Keep Omnia from provisioning these nodes itself. The name can stay."

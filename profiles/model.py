@@ -79,7 +79,7 @@ class Group(Model):
     format: Literal[1]
     name: Name
     title: str
-    node_counts: list[PositiveInt]
+    node_counts: list[PositiveInt]  # none: any number
     minimum: Sizes
     recommended: Sizes
     statements: list[str] = Field(default_factory=list)  # each of the group's records repeats them

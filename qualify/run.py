@@ -13,6 +13,7 @@ from ..evidence.release import supplement, verify
 from ..evidence.signing.keys import Signer
 from ..evidence.signing.trust import Trust
 from ..evidence.statements.record import Record
+from ..profiles.catalog import FIRST_GROUP
 from .recording import parts, records, repeats
 from .runner import session
 from .runner.session import Options as Options
@@ -30,12 +31,13 @@ def qualify(
     repeat: int = 1,
     shard: str | None = None,
     out: Path | None = None,
+    group: str = FIRST_GROUP,
 ) -> Record:
     """Records are written whatever their verdicts; a failed one then raises `Failure`.
 
     `suite` is a name or a file. With `out`, which a `shard` needs, the records go into a supplement.
     """
-    chosen, part = custom.choose(suite), None
+    chosen, part = custom.choose(suite, group), None
     if shard is not None:
         scenarios, part = parts.shard(chosen.scenarios, shard)
         chosen = replace(chosen, scenarios=scenarios)
@@ -44,6 +46,11 @@ def qualify(
             raise Failure(Finding(Stage.INPUT, message, "Name a folder for it with --out.", field="out"))
     require_role(signer, trust)
     with _receiving(candidate, trust, out) as (release, home):
+        if group not in release.groups:
+            fix = "Build a candidate with this version of omnia-guest."
+            raise Failure(
+                Finding(Stage.ARTIFACT, f"{candidate} has no group file for {group}.", fix, field="group")
+            )
         runs = repeats.Runs(release, chosen, part)
         try:
             runs.run(repeat, trust, workdir, options or Options())
@@ -96,7 +103,7 @@ def _signed(
         whole = [replace(each, record=records.with_earlier_failures(each.record, signer)) for each in whole]
     made = repeats.store(home, sorted(whole, key=lambda each: "look-alike" in each.record.platform), signer)
     record = made[0]
-    ours = home == release.folder and not record.custom
+    ours = home == release.folder and not record.custom and record.group == FIRST_GROUP
     if ours and not any(each.platform == "proxmox" for each in [record, *release.records]):
         absent = records.without_boot(
             release, "proxmox", record.suite, "not-run", "No Proxmox server was given."

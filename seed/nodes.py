@@ -99,7 +99,8 @@ def _lost_identities(site: Site, folder: Path, kept: Sequence[Kept]) -> Iterator
 def _write_known_hosts(path: Path, site: Site, settled: Mapping[str, Identity]) -> None:
     """Omnia logs in to the VIP, which any node may hold."""
     port = site.ssh.port
-    vip = known_hosts.names([site.cluster.vip] if site.omnia.authorized_keys else [], port)
+    shared = site.omnia.authorized_keys and site.is_control_plane
+    vip = known_hosts.names([site.cluster.vip] if shared else [], port)
     own = {node.hostname: known_hosts.names([node.hostname, node.address], port) for node in site.nodes}
     listed = {name for names in own.values() for name in names}
     entries: list[tuple[Sequence[str], str]] = []

@@ -34,11 +34,14 @@ def on_guests(
     options = options or Options()
     # A cluster that has lost a member must be looked after until the next one comes.
     forming = name in ("validate", "configure") and not options.remove
-    opened = site.open(changes_guests=changes_guests, any_count=not forming)
-    run = Run(opened.site, opened.admitted, options)
+    any_group = name in ("validate", "configure", "status")
+    opened = site.open(changes_guests=changes_guests, any_count=not forming, any_group=any_group)
+    beside = Run(opened.site.control_plane, opened.first, options) if opened.first else None
+    run = Run(opened.site, opened.admitted, options, beside)
     findings = [*map(opened.placed, workflow.execute(run, name, work)), *opened.warnings]
     about = {
         "cluster": {"name": run.site.cluster.name, "vip": run.vip},
+        "group": opened.admitted.group.name,
         "candidate": opened.admitted.candidate,
         "lab_adjustments": run.site.lab_adjustments,
         "dry_run": run.options.dry_run,
@@ -138,7 +141,7 @@ def configure(
         list[str] | None, typer.Option(metavar="NODE", help="Drop a member that the site no longer lists.")
     ] = None,
 ) -> Result:
-    """Make the nodes the Service Kubernetes control plane. Safe to run again: it resumes."""
+    """Make the nodes the Service Kubernetes control plane, or --group. Safe to run again: it resumes."""
     from ...configure import workflow
     from ...configure.guests.run import Options
 

@@ -67,10 +67,7 @@ def groups(
     from ...evidence.signing.trust import load_trust
     from ...profiles import catalog
 
-    rule = (
-        f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation, "
-        "and this version cannot set it up."
-    )
+    rule = f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation."
     if release:
         standings = verify_release(release, load_trust(key=key, trust=trust), disks=False).standings()
     else:

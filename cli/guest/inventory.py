@@ -30,6 +30,10 @@ def inventory(flags: _Flags) -> Result:
     from ...inventory.rows import CONTROL_PLANE
 
     found = take_inventory(flags.read())
+
+    def other(hostname: str) -> str:
+        return "configured with --group" if hostname in found.vms else "left alone"
+
     data = {
         "nodes": [row.to_json() for row in found.rows],
         "cluster": found.cluster,
@@ -38,7 +42,7 @@ def inventory(flags: _Flags) -> Result:
     rows = [
         [
             *(row.hostname, row.address, row.mac, row.role, row.group or None),
-            "configured" if row.role == CONTROL_PLANE else "left alone",
+            "configured" if row.role == CONTROL_PLANE else other(row.hostname),
         ]
         for row in found.rows
     ]

@@ -24,6 +24,7 @@ class Opened:
     warnings: list["Finding"]  # the site's and the gate's: pass them on in the result
     left_alone: list["Row"] = field(default_factory=list)  # the nodes of other groups
     places: Mapping[str, "Place"] = field(default_factory=dict)
+    first: "Admitted | None" = None  # the control plane's releases, when `site` is of another group
 
     def placed(self, finding: "Finding") -> "Finding":
         """A finding about a key of the site, with the line that sets it."""
@@ -41,19 +42,22 @@ class SiteOptions(SiteFlags):
         bool, typer.Option("--allow-development", help="Accept a release of development grade.")
     ] = False
 
-    def open(self, *, changes_guests: bool = True, any_count: bool = False) -> Opened:
+    def open(
+        self, *, changes_guests: bool = True, any_count: bool = False, any_group: bool = False
+    ) -> Opened:
         """Read the site and verify its releases. Only work that changes guests is refused for the grade."""
         from ...inventory.load import complete
         from ...inventory.rules import Needs
         from ...profiles import catalog
 
-        group = self._group()
-        counts = catalog.group().node_counts if group == catalog.FIRST_GROUP and not any_count else None
-        loaded = complete(self.read(), Needs(counts, cni=True))
-        admitted = self._admit(loaded.site, group, self.allow_development or not changes_guests)
-        return Opened(
-            loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone, loaded.places
-        )
+        group, any_grade = self._group(any_group), self.allow_development or not changes_guests
+        first = group == catalog.FIRST_GROUP
+        counts = catalog.group().node_counts if first and not any_count else None
+        loaded = complete(self.read(), Needs(counts, cni=True, group=group))
+        admitted = self._admit(loaded.site, group, any_grade)
+        beside = None if first else self._admit(loaded.site, catalog.FIRST_GROUP, any_grade)
+        warnings = loaded.warnings + admitted.warnings
+        return Opened(loaded.site, admitted, warnings, loaded.left_alone, loaded.places, beside)
 
     def open_for_delivery(self, *, new_vms: bool = True) -> Opened:
         """For work before the VMs exist: the release and its disks come first, and MACs must be right."""
@@ -61,8 +65,9 @@ class SiteOptions(SiteFlags):
         from ...core.findings import Failure, user
         from ...inventory.load import complete, written_errors
         from ...inventory.rules import Needs
+        from ...profiles import catalog
 
-        group, file = self._group(), self.read()
+        group, file = self._group(any_group=True), self.read()
         try:
             settings = file.release_settings()
             with events.step("Verify the release"):
@@ -75,16 +80,19 @@ class SiteOptions(SiteFlags):
             theirs = [each for each in failure.findings if each.owner != user()]
             own = [each for each in failure.findings if each.owner == user()]
             raise Failure(*theirs, *slips, *own, data=failure.data) from None
-        loaded = complete(file, Needs(admitted.group.node_counts, macs=True, prefix=True))
+        counts = admitted.group.node_counts if group == catalog.FIRST_GROUP else None
+        loaded = complete(file, Needs(counts, macs=True, prefix=True, group=group))
         return Opened(
             loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone, loaded.places
         )
 
-    def _group(self) -> str:
+    def _group(self, any_group: bool) -> str:
+        from ...configure import groups
         from ...configure.checks.boundary import check_group, require_configurable
+        from ...profiles.catalog import FIRST_GROUP
 
         role = check_group(self.group, lambda role: self._admit(self.read().release_settings(), role, True))
-        return require_configurable(role)
+        return require_configurable(role, groups.names() if any_group else [FIRST_GROUP])
 
     def _admit(self, site: "ReleaseSettings", group: str, any_grade: bool, disks: bool = False) -> "Admitted":
         from ...configure.guests.release_gate import admit

@@ -25,6 +25,7 @@ Workers = Annotated[
     "omnia-release qualify candidate --key release.key --suite full",
     "omnia-release qualify candidate --key release.key --scenario one-node --keep",
     "omnia-release qualify dist/latest --key release.key --suite storage.yml --repeat 3 --out storage-run",
+    "omnia-release qualify candidate --key release.key --group service_kube_node",
     "omnia-release qualify candidate --key release.key --proxmox proxmox.yml",
 )
 def qualify(
@@ -46,12 +47,16 @@ def qualify(
     shard: Annotated[
         str | None, typer.Option(metavar="K/N", help="Run one part of the suite, for `merge`.")
     ] = None,
+    group: Annotated[
+        str, typer.Option(metavar="NAME", help="The functional group to qualify.")
+    ] = "service_kube_control_plane",
 ) -> Result:
     """Boot a candidate in the lab, and sign records of what ran."""
     from ...core import logs
     from ...core.findings import Failure, Finding, Stage
     from ...evidence.signing import keys
     from ...evidence.signing.trust import trust_of_signer
+    from ...profiles.catalog import FIRST_GROUP
     from ...qualify import run
     from ...qualify.proxmox import run as on_proxmox
     from ...qualify.recording import records
@@ -64,9 +69,10 @@ def qualify(
     )
     options = where.applied_to(options)
     remote = options.provider == on_proxmox.NAME
-    chosen = custom.choose(suite)
+    chosen = custom.choose(suite, group)
     given = {"--repeat": repeat > 1, "--shard": shard is not None, "--out": scenario and where.out}
     given["a suite's file"] = remote and bool(chosen.custom)
+    given["--group"] = group != FIRST_GROUP
     if (remote or scenario) and (foreign := [flag for flag, value in given.items() if value]):
         message = f"{'--scenario' if scenario else 'The provider proxmox'} does not go with {foreign[0]}."
         raise Failure(Finding(Stage.INPUT, message, "Leave one of them out.", field="suite"))
@@ -83,7 +89,7 @@ def qualify(
         }
         return Result(data, records.findings(tried.outcomes, tried.plan.workdir), [_table(summaries)])
     out = where.out or (Path(f"{chosen.name}-{shard.replace('/', '-of-')}") if shard else None)
-    whole = on_proxmox.qualify if remote else partial(run.qualify, repeat=repeat, shard=shard)
+    whole = on_proxmox.qualify if remote else partial(run.qualify, repeat=repeat, shard=shard, group=group)
     record = whole(
         candidate, suite=suite, signer=signer, trust=trusted, workdir=logs.folder(), options=options, out=out
     )

@@ -35,7 +35,7 @@ def check(site: Site, kubernetes_versions: list[str]) -> Iterator[Finding]:
     # The guests say which release they are from, so one that fits is enough here.
     if (stated := site.workers.version) and not any(skew.fits(stated, each) for each in kubernetes_versions):
         yield from skew.of_workers(stated, kubernetes_versions)
-    if site.worker_nodes or site.workers.version:
+    if site.omnia_workers or site.workers.version:
         yield from without_repository(site)
     try:
         if not listing.releases(addons := listing.written(site)):  # a chart is yet to be rendered
@@ -61,9 +61,9 @@ def without_repository(site: Site) -> Iterator[Finding]:
 def _network(site: Site) -> Iterator[Finding]:
     cni, named = site.cluster.cni, site.addons.network
     use_external = "Set `cluster.cni: external`, and list Omnia's Calico manifest in `addons.network`."
-    if cni == "builtin" and site.worker_nodes:
+    if cni == "builtin" and site.omnia_workers:
         message = (
-            f"The mapping has Kubernetes workers, such as {site.worker_nodes[0].hostname}, "
+            f"The mapping has Kubernetes workers, such as {site.omnia_workers[0].hostname}, "
             "and the built-in pod network spans only the control plane."
         )
         yield Finding(Stage.INPUT, message, use_external, field="cluster.cni", expected="external", found=cni)

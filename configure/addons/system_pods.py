@@ -35,7 +35,7 @@ async def workers(pilot: Guest) -> AsyncIterator[Object]:
 
 
 async def align(run: Run, pilot: Guest) -> None:
-    current = await _in_use(pilot)
+    current = await in_use(pilot)
     moves = {}
     for key, name in current.items():
         agreed, *others = {for_workers(each.manifest, key, run.site.images.repository) for each in run.guests}
@@ -47,13 +47,15 @@ async def align(run: Run, pilot: Guest) -> None:
         await run.change(pilot, f"run {key} from {name}", partial(kubeadm.retried, pilot, move))
 
 
-async def _in_use(pilot: Guest) -> dict[str, str]:
+async def in_use(pilot: Guest) -> dict[str, str]:
     if not pilot.joined:  # a dry run of the first configuration
         return {key: pilot.manifest.images[key] for key in _WORKLOADS}
     found = {key: await read(pilot, path) for key, path in _WORKLOADS.items()}
-    return {
-        key: item["spec"]["template"]["spec"]["containers"][0]["image"] for key, item in found.items() if item
-    }
+    return {key: image_of(item) for key, item in found.items() if item}
+
+
+def image_of(workload: Object) -> str:
+    return str(workload["spec"]["template"]["spec"]["containers"][0]["image"])
 
 
 async def _workers_can_follow(run: Run, pilot: Guest, key: str, name: str) -> bool:

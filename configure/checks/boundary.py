@@ -5,7 +5,7 @@ This states whose job each is. It is not a security control.
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ...core.findings import Failure, Finding, Owner, Stage
 from ...inventory import rows
@@ -77,11 +77,11 @@ def check_group(name: str, admit: Callable[[str], object]) -> str:
     raise Failure(Finding(Stage.SCOPE, message, fix, field="group", expected=rows.CONTROL_PLANE, found=name))
 
 
-def require_configurable(role: str) -> str:
-    """A release may qualify a group that this version has no nodes, seeds or configuration for."""
-    if role == rows.CONTROL_PLANE:
+def require_configurable(role: str, known: Collection[str]) -> str:
+    """A release may qualify a group that this version, or this command, has no work for."""
+    if role in known:
         return role
-    message = f"The release has the group {role}, but this version can set up only {rows.CONTROL_PLANE}."
+    message = f"The release has the group {role}, but this command can set up only {' and '.join(known)}."
     fix = "Leave out --group to work on the control plane. Ask the product owner about other groups."
     raise Failure(Finding(Stage.SCOPE, message, fix, field="group", expected=rows.CONTROL_PLANE, found=role))
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from ...core.findings import Finding, Stage
 from ..guests.guest import Guest
+from ..guests.observed import GROUP_KEY
 from ..guests.report import Check, refusal
 from ..guests.run import Run
 
@@ -58,6 +59,8 @@ def _stranger(guest: Guest, settings: dict[str, str], authority: str | None) -> 
         why = "It holds Kubernetes state that omnia-guest did not make, or that a newer version made"
     elif differences.keys() >= _IDENTITY:
         why = f"It belongs to the cluster {differences['cluster.name'][0]} at {differences['cluster.vip'][0]}"
+    elif (group := guest.claim.settings.get(GROUP_KEY)) != settings.get(GROUP_KEY):
+        why = f"It has joined as a node of {group or 'the control plane'}"
     elif differences:
         key, (had, wanted) = next(iter(differences.items()))
         message = f"It was configured with {key} {had}, and the site now says {wanted}."

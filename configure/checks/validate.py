@@ -14,9 +14,9 @@ from .live_facts import live_facts
 
 def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
     count, counts = len(nodes), run.admitted.group.node_counts
-    if count not in counts and not (run.options.remove and count < max(counts)):
-        message = f"The site lists {count} control-plane nodes."
-        fix = f"List {' or '.join(map(str, counts))}: etcd needs a majority."
+    if counts and count not in counts and not (run.options.remove and count < max(counts)):
+        message = f"The site lists {count} {'control-plane ' * run.site.is_control_plane}nodes."
+        fix = f"List {' or '.join(map(str, counts))}{': etcd needs a majority' * run.site.is_control_plane}."
         yield Finding(Stage.INPUT, message, fix, field="nodes", expected=counts, found=count)
     names = [name for node in nodes for name in (node.hostname, str(node.address))]
     for name in run.options.replace:

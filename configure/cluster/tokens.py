@@ -4,10 +4,12 @@ import base64
 import secrets
 import string
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from ...core.secrets import register
 from ..guests.guest import Guest
 from ..guests.kube import Object
+from ..guests.run import Run
 from .render.kubeadm import TOKEN_NOTE
 
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
@@ -37,6 +39,17 @@ async def publish(pilot: Guest, token: str, seconds: float, note: str = TOKEN_NO
         },
     }
     await pilot.api.apply(f"{SECRETS}/bootstrap-token-{name}", body)
+
+
+async def invite(run: Run, pilot: Guest, token: str) -> None:
+    """Publish a token for our own joins, and wait until it works."""
+
+    async def published() -> bool:
+        await publish(pilot, token, run.pace.start * 4)
+        return True
+
+    await run.until(pilot, "the join token to be taken", published)
+    await run.until(pilot, "the join token to be signed", partial(usable, pilot, token))
 
 
 async def usable(pilot: Guest, token: str) -> bool:

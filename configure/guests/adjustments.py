@@ -6,6 +6,9 @@ from typing import Any
 
 from ..ssh.remote import Pace
 
+# kubeadm first asks a new pod after 10 s, and then every 10 s. This gives it the same 250 s in all.
+_PROMPT = {"startupProbe": {"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 250}}
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -14,7 +17,7 @@ class Tuning:
     # Flags, by program.
     arguments: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
-    container_patch: Mapping[str, Any] = field(default_factory=dict)
+    container_patch: Mapping[str, Any] = field(default_factory=lambda: _PROMPT)
     kubelet: Mapping[str, Any] = field(default_factory=dict)
     kube_proxy: Mapping[str, Any] = field(default_factory=dict)
     kubeadm_timeouts: Mapping[str, str] = field(default_factory=dict)
@@ -60,9 +63,9 @@ PATIENT = Tuning(
         "Environment": "GOGC=400 GODEBUG=asyncpreemptoff=1",
     },
     container_patch={
-        "startupProbe": {"periodSeconds": 20, "timeoutSeconds": 60, "failureThreshold": 60},
+        "startupProbe": {"periodSeconds": 4, "timeoutSeconds": 60, "failureThreshold": 300},
         "livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60, "failureThreshold": 10},
-        "readinessProbe": {"periodSeconds": 20, "timeoutSeconds": 60, "failureThreshold": 6},
+        "readinessProbe": {"periodSeconds": 10, "timeoutSeconds": 60, "failureThreshold": 12},
     },
     kubelet={"runtimeRequestTimeout": "10m", "nodeStatusUpdateFrequency": "20s"},
     kubeadm_timeouts={

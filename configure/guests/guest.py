@@ -14,7 +14,7 @@ from ...profiles.guest import GuestManifest
 from ..onguest import kube, network
 from ..ssh.remote import Pace, Remote
 from .kube import Api, Etcd
-from .observed import Address, Claim, KubernetesState, Readings
+from .observed import GROUP_KEY, Address, Claim, KubernetesState, Readings
 
 T = TypeVar("T")
 
@@ -55,6 +55,10 @@ class Guest:
     @property
     def joined(self) -> bool:
         return self.claim is not None and self.claim.stage != "started"
+
+    @property
+    def in_control_plane(self) -> bool:
+        return self.joined and self.claim is not None and GROUP_KEY not in self.claim.settings
 
     @property
     def configured(self) -> bool:

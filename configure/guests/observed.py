@@ -12,6 +12,7 @@ from ...core.documents import Model
 from ..onguest.kube import KUBELET_CLIENT
 
 CLAIM = "/var/lib/omnia-guest/claim.json"
+GROUP_KEY = "node.group"  # among a claim's settings, but for the control plane
 
 
 class Address(Model):

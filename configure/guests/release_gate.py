@@ -57,6 +57,8 @@ def admit(
         releases = [verify_release(folder, trust, disks=disks) for folder in site.release]
     # Programs pass their own objects here, which may have only the keys of the first release.
     releases, warnings = _with_supplements(releases, getattr(site, "supplements", []), trust)
+    if group != FIRST_GROUP:  # the site's other releases may be there for the control plane alone
+        releases = [_with_strength(each, group) for each in releases if _allows(each, group)] or releases
     for release in releases:
         _require_group(release, group)
     releases = [_with_profile(release, site.profile, group) for release in releases]
@@ -80,8 +82,17 @@ def _with_supplements(
     return added, [each.as_warning() for each in strays]
 
 
+def _allows(release: Verified, group: str) -> bool:
+    return group in release.groups and (release.candidate or release.qualifies(group))
+
+
+def _with_strength(release: Verified, group: str) -> Verified:
+    """A release's grade is that of its first group. Another must earn it with its own record."""
+    return replace(release, missing=release.missing + grade.missing_for_group(release, group))
+
+
 def _require_group(release: Verified, group: str) -> None:
-    if group not in release.groups or not (release.candidate or release.qualifies(group)):
+    if not _allows(release, group):
         lacking = "; ".join(release.standing(group).missing)
         message = f"Release {release.version} does not qualify the group {group}. It lacks: {lacking}."
         fix = "It needs a group file, a passed record, and approvals from product and validation."

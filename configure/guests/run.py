@@ -14,7 +14,7 @@ from .adjustments import Tuning, for_adjustments
 from .crashloop import unless_crashing
 from .guest import Guest
 from .kube import Unanswered
-from .observed import CLAIM, Claim, Readings
+from .observed import CLAIM, GROUP_KEY, Claim, Readings
 from .release_gate import Admitted
 from .report import NodeReport, Report
 
@@ -39,6 +39,7 @@ class Run:
     site: Site
     admitted: Admitted
     options: Options = field(default_factory=Options)
+    control_plane: "Run | None" = None  # for another group, whose nodes are then the site's `nodes`
 
     def __post_init__(self) -> None:
         adjustments = self.site.lab_adjustments
@@ -85,7 +86,13 @@ class Run:
         return {f"cluster.{key}": str(getattr(cluster, key)) for key in fixed} | {
             "node.address": guest.address,
             "node.name": guest.name,
+            **({} if self.site.is_control_plane else {GROUP_KEY: self.admitted.group.name}),
         }
+
+    @property
+    def configure_command(self) -> str:
+        flag = "" if self.site.is_control_plane else f" --group {self.admitted.group.name}"
+        return f"omnia-guest configure{flag}"
 
     def stop_on_errors(self) -> None:
         if self.report.errors:
@@ -136,7 +143,7 @@ class Run:
                 said = f" {unanswered}"
                 return None
 
-        polling = wait.until_async(attempt, timeout=self.pace.start, interval=self.pace.poll)
+        polling = wait.until_async(attempt, timeout=self.pace.start, interval=self.pace.poll, eager=True)
         if found := await unless_crashing(guest, polling):
             return found
         journal = await guest.remote.call(journals, ["kubelet"], 8, "cat", self.pace.command)

@@ -34,6 +34,7 @@ def recorded(run: Run, command: str) -> Iterator[list[Finding]]:
         events.emit("result", f"{command} ended", seconds=seconds, exit_code=exit_code(findings), **about)
     # A file for each command, so that one never hides another's last result.
     name = f"{command}-dry-run" if run.options.dry_run else command
+    name += "" if run.site.is_control_plane else f"-{run.admitted.group.name}"
     text = telemetry.write_metrics(
         run.site.state / f"metrics/{name}.prom", _metrics(run, name, findings, seconds)
     )

@@ -1,4 +1,4 @@
-"""Which images each control-plane node has, and giving it those that it lacks."""
+"""Which images each node has, and giving it those that it lacks."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -71,7 +71,7 @@ async def provide(run: Run, guest: Guest, names: Iterable[str]) -> None:
 
 
 async def _holder(run: Run, name: str) -> Guest | None:
-    for peer in run.guests:
+    for peer in (*run.guests, *(run.control_plane.guests if run.control_plane else ())):
         if peer.joined and name in await present(peer):
             return peer
     return None

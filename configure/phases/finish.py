@@ -20,15 +20,20 @@ async def note_hostname(guest: Guest) -> None:
 async def mark_joined(run: Run, guest: Guest) -> None:
     async def mark() -> None:
         await note_hostname(guest)
-        await guest.remote.run("rm", "-f", CONFIG, "/etc/kubernetes/bootstrap-kubelet.conf")
-        if guest.kubernetes.hardened:
-            await hardening.close_files(guest)
-        # kubeadm does not flush what it writes, and our record must not outlive that in a power cut.
-        await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
-        await guest.remote.write(File(OMNIA_MARKER, ""))
-        await _advance(run, guest, "joined")
+        await record_joined(run, guest, guest.kubernetes.hardened, File(OMNIA_MARKER, ""))
 
     await run.change(guest, "record that it has joined", mark)
+
+
+async def record_joined(run: Run, guest: Guest, hardened: bool, *markers: File) -> None:
+    await guest.remote.run("rm", "-f", CONFIG, "/etc/kubernetes/bootstrap-kubelet.conf")
+    if hardened:
+        await hardening.close_files(guest)
+    # kubeadm does not flush what it writes, and our record must not outlive that in a power cut.
+    await guest.remote.run("sync", "--file-system", "/etc/kubernetes")
+    for marker in markers:
+        await guest.remote.write(marker)
+    await _advance(run, guest, "joined")
 
 
 async def finish(run: Run, pilot: Guest) -> None:

@@ -44,8 +44,7 @@ async def join(run: Run, pilot: Guest, guest: Guest) -> None:
 
 async def _invite(run: Run, pilot: Guest, guest: Guest) -> None:
     token = tokens.new_token()
-    await kubeadm.retried(pilot, partial(tokens.publish, pilot, token, run.pace.start * 4))
-    await run.until(pilot, "the join token to be signed", partial(tokens.usable, pilot, token))
+    await tokens.invite(run, pilot, token)
     await guest.remote.write(config.join_config(run, guest, token, pilot.kubernetes.authority or ""))
 
 

@@ -1,11 +1,11 @@
 """Each node's part in the network: holding the VIP, the pod bridge, and routes that outlive a reboot."""
 
+from collections.abc import Sequence
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 
 from ..cluster.render import keepalived, pod_network
 from ..guests.guest import Guest, at_once
-from ..guests.kube import CONTROL_PLANE_NODES, Api
 from ..guests.run import Run
 
 
@@ -21,19 +21,26 @@ async def hold_vip(run: Run, guest: Guest) -> None:
     await run.install(guest, "set up keepalived for the VIP", "keepalived", files, keepalived.ACTIVATE)
 
 
-async def _subnets(api: Api) -> dict[str, str]:
-    """By node name. They follow the order of joining, so they are read, not computed."""
-    nodes = await api.items(CONTROL_PLANE_NODES)
-    return {node["metadata"]["name"]: node["spec"]["podCIDR"] for node in nodes if "podCIDR" in node["spec"]}
+async def _subnet(pilot: Guest, guest: Guest) -> str | None:
+    """They follow the order of joining, so they are read, not computed."""
+    node = await pilot.api.get(f"/api/v1/nodes/{guest.name}")
+    subnet: str | None = node.get("spec", {}).get("podCIDR")
+    return subnet
+
+
+async def pod_subnets(pilot: Guest, guests: Sequence[Guest]) -> dict[str, str]:
+    """The address of each subnet's node. In a dry run, those that would have joined have no subnet yet."""
+    members = [guest for guest in guests if guest.joined]
+    nodes = await pilot.api.get_all(*(f"/api/v1/nodes/{each.name}" for each in members)) if members else []
+    subnets = {each: node.get("spec", {}).get("podCIDR") for each, node in zip(members, nodes, strict=True)}
+    return {found: each.address for each in guests if (found := subnets.get(each, f"subnet of {each.name}"))}
 
 
 async def add_bridge(run: Run, pilot: Guest, guest: Guest) -> None:
     if run.site.cluster.cni != "builtin":
         return
 
-    async def subnet() -> str | None:
-        return (await _subnets(pilot.api)).get(guest.name)
-
+    subnet = partial(_subnet, pilot, guest)
     found = None if run.imagined and not guest.joined else await subnet()
     if not found and not guest.configured and not run.options.dry_run:
         found = await run.until(guest, "the node's pod subnet", subnet)
@@ -42,15 +49,11 @@ async def add_bridge(run: Run, pilot: Guest, guest: Guest) -> None:
         await run.install(guest, "set up the pod network", "bridge", files)
 
 
-async def add_routes(run: Run, pilot: Guest, guest: Guest) -> None:
-    cluster = run.site.cluster
-    peers = {}
-    if builtin := cluster.cni == "builtin":
-        subnets = await _subnets(pilot.api) if pilot.joined else {}
-        # In a dry run, the nodes that would have joined have no subnet yet.
-        subnets |= {peer.name: f"subnet of {peer.name}" for peer in run.guests if not peer.joined}
-        others = [peer for peer in run.guests if peer is not guest and peer.name in subnets]
-        peers = {subnets[peer.name]: peer.address for peer in others}
+async def add_routes(run: Run, pilot: Guest, guest: Guest, further: Sequence[Guest] = ()) -> None:
+    """To the pods of its own group, and of the `further` nodes."""
+    cluster, builtin = run.site.cluster, run.site.cluster.cni == "builtin"
+    others = [peer for peer in (*run.guests, *further) if peer is not guest]
+    peers = await pod_subnets(pilot, others) if builtin else {}
     pod_cidr = str(cluster.pod_cidr) if builtin else None
     files = pod_network.routes(guest.address, guest.nic.interface, str(cluster.service_cidr), pod_cidr, peers)
     await run.install(guest, "route to pods and Services", "routes", files, pod_network.ACTIVATE_ROUTES)
@@ -61,7 +64,7 @@ async def move_pods(run: Run, pilot: Guest, guest: Guest) -> None:
     held = [each.address for each in guest.readings.host.addresses if each.interface == pod_network.BRIDGE]
     if run.site.cluster.cni != "builtin" or not held or (run.imagined and not guest.joined):
         return
-    subnet = (await _subnets(pilot.api)).get(guest.name)
+    subnet = await _subnet(pilot, guest)
     if subnet and IPv4Address(held[0]) not in IPv4Network(subnet):
         move = partial(guest.remote.run, "sh", "-c", pod_network.MOVE_PODS, "sh", subnet)
         await run.change(guest, f"restart its pods in their new subnet, {subnet}", move)

@@ -59,7 +59,7 @@ async def remove_stale(run: Run, plan: Plan) -> None:
         await run.change(pilot, what, partial(remove_member, run, pilot, learner.address))
     for guest in plan.replaced:
         await _remove_earlier_member(run, pilot, guest)
-        forget = partial(_forget_node, pilot, guest.name)
+        forget = partial(forget_node, pilot, guest.name)
         await run.change(guest, "remove its earlier Node", partial(kubeadm.retried, pilot, forget))
 
 
@@ -75,7 +75,7 @@ async def remove_named(run: Run, plan: Plan) -> None:
             remove = partial(remove_member, run, pilot, each.address, voter=True)
             await run.change(pilot, f"remove the etcd member at {each.address}", remove)
         if each.node:
-            forget = partial(kubeadm.retried, pilot, partial(_forget_node, pilot, each.node))
+            forget = partial(kubeadm.retried, pilot, partial(forget_node, pilot, each.node))
             await run.change(pilot, f"remove the Node {each.node}", forget)
         if not run.options.dry_run:
             message = f"{each.address or each.node} is no longer a member. Its VM was not touched."
@@ -104,7 +104,7 @@ async def remove_member(run: Run, pilot: Guest, address: str, *, voter: bool = F
     await run.until(pilot, f"etcd to let {address} go", gone)
 
 
-async def _forget_node(pilot: Guest, name: str) -> None:
+async def forget_node(pilot: Guest, name: str) -> None:
     await pilot.api.delete(f"/api/v1/nodes/{name}")
     # Left alone, its pods would pass for the new node's for another minute.
     for pod in await pilot.api.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}"):

@@ -58,18 +58,27 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
     pilot = view.pilot
     pods = {each.name: view.api.probes[each.name] for each in view.nodes if each.name in view.api.probes}
 
-    async def fetch(guest: Guest, seen: NodeView) -> None:
+    async def one(guest: Guest, seen: NodeView) -> None:
         if own := pods.get(seen.name):
-            hosts = {
-                pod["metadata"]["name"]: pod["status"]["podIP"] for pod in pods.values() if pod is not own
-            }
-            command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, guest.pace.probe)
-            out, errors = await pilot.api.execute(guest.remote, own, command)
-            said = {key: rest for key, _, rest in (line.partition(" ") for line in out.splitlines())}
-            silence = f"not tried, as exec failed: {Answer(0, errors).reason}" if errors else "no answer"
-            seen.fetched = {key: said.get(key) or silence for key in (SERVICE, *hosts)}
+            seen.fetched = await fetch(pilot, guest, own, [pod for pod in pods.values() if pod is not own])
 
-    await at_once(fetch(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
+    await at_once(one(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
+
+
+async def fetch(pilot: Guest, via: Guest, pod: Object, others: list[Object]) -> dict[str, str]:
+    """What one probe pod gets from the Service, and from each of the others by its name."""
+    hosts = {each["metadata"]["name"]: each["status"]["podIP"] for each in others}
+    command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, via.pace.probe)
+    out, errors = await pilot.api.execute(via.remote, pod, command)
+    said = {key: rest for key, _, rest in (line.partition(" ") for line in out.splitlines())}
+    silence = f"not tried, as exec failed: {Answer(0, errors).reason}" if errors else "no answer"
+    return {key: said.get(key) or silence for key in (SERVICE, *hosts)}
+
+
+def ready_pods(pods: list[Object]) -> dict[str, Object]:
+    """By their nodes' names."""
+    ready = (pod for pod in pods if is_ready(pod) and "deletionTimestamp" not in pod["metadata"])
+    return {pod["spec"]["nodeName"]: pod for pod in ready}
 
 
 async def observe_workers(api: Api) -> list[dict[str, object]]:
@@ -100,5 +109,4 @@ async def _api(api: Api) -> ApiView:
     static = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane"
     lists = await api.get_all(kube.CONTROL_PLANE_NODES, static, probe.PODS)
     nodes, pods, probes = (each.get("items") or [] for each in lists)
-    ready = [pod for pod in probes if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]]
-    return ApiView(nodes, pods, {pod["spec"]["nodeName"]: pod for pod in ready})
+    return ApiView(nodes, pods, ready_pods(probes))

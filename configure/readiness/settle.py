@@ -55,10 +55,11 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
         return None
 
     def pause() -> float:
-        return max(run.pace.poll * 2, steady.left / 2 if steady and steady.left > 2 else 0)
+        """The last look begins as the settling time ends."""
+        return steady.left if steady else run.pace.poll * 2
 
     # `look` keeps the deadline, as settling that began in time may outlast it.
-    ended = await wait.until_async(look, timeout=inf, interval=pause)
+    ended = await wait.until_async(look, timeout=inf, interval=pause, eager=True)
     assert ended
     view, checks, crashes = ended
     failing = not all(check.passed for check in checks)

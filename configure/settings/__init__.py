@@ -30,7 +30,7 @@ async def undo_unconfirmed(run: Run) -> None:
             raise Failure(refusal(message, "Mend that cause, and run again.", "settings", guest.hostname))
         await turns.stand_again(run, guest)
         await gather.read_again(run, guest)
-        if guest.joined:
+        if guest.in_control_plane:
             await turns.healthy(guest, run.pace.ready)
 
     for guest in run.guests:
@@ -58,7 +58,17 @@ async def apply_all(run: Run, pilot: Guest) -> None:
     await _apply(next(each for each in targets if each.guest is pilot), parts.OF_CLUSTER, recorded=False)
     if run.site.omnia.authorized_keys:
         await logins.list_vip(run, pilot)
-    # Only now is a dropped key forgotten, so that a run which was cut short still knows of it.
+    await _record(run, targets, readings)
+
+
+async def apply_to_hosts(run: Run) -> None:
+    """For a group that runs no part of the control plane."""
+    targets = await parts.targets(run, run.guests)
+    await _record(run, targets, [await _apply(target, parts.OF_HOST) for target in targets])
+
+
+async def _record(run: Run, targets: Sequence[Target], readings: Sequence[list[Reading]]) -> None:
+    """Only now is a dropped key forgotten, so that a run which was cut short still knows of it."""
     keys = frozenset(stated(run.site))
     for target, found in zip(targets, readings, strict=True):
         record = _noted(Record(), found, keys)
@@ -125,7 +135,7 @@ async def _change(target: Target, part: Part, reading: Reading, recorded: bool) 
             message = f"The guest did not take the change. {parts.told(left[0])}"
             raise Failure(refusal(message, "", left[0]["key"], guest.hostname))
 
-    if edit.interrupts and len(run.guests) == 1 and guest.joined:
+    if edit.interrupts and len(run.guests) == 1 and guest.in_control_plane:
         message = f"With one node, the API pauses while we {part.what}."
         run.report.warn(Stage.APPLICATION, message, "Use three nodes to avoid that.", field="nodes")
     record = _file(_noted(target.record or Record(), [reading], target.managed))

@@ -25,7 +25,7 @@ async def carry_out(run: Run, guest: Guest, edit: Edit, taken: Callable[[], Awai
     try:
         # While their MTU is too large the nodes cannot stand in for each other, and this is the cure.
         cure = edit.cuts_off and run.must_mend(None, "mtu")
-        if edit.interrupts and guest.joined and not cure:
+        if edit.interrupts and guest.in_control_plane and not cure:
             serving = await turns.healthy(guest, run.pace.recheck)
             peers = [peer for peer in run.guests if peer.joined and peer is not guest]
             if serving or (await guest.etcd.health()).ok:

@@ -89,7 +89,7 @@ def _of_disk(run: Run, guest: Guest) -> Iterator[Finding]:
         yield Finding(
             Stage.INPUT, message, f"{_NEWER_DISK}.", Severity.WARNING, guest.hostname, "omnia.authorized_keys"
         )
-    founding = not any(each.joined for each in run.guests)
+    founding = site.is_control_plane and not any(each.joined for each in run.guests)
     if (
         founding
         and site.cluster.cni == "external"

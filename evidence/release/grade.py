@@ -32,6 +32,14 @@ def missing_for_production(release: Verified, *, development_key: bool) -> list[
     return missing + release.approvals_missing(FIRST_GROUP)
 
 
+def missing_for_group(release: Verified, group: str) -> list[str]:
+    """Of a further group. The profile's values are the disk's, so the first group's record covers them."""
+    strong = any(
+        _is_full_strength(each.model_copy(update={"untested": []})) for each in release.passed(group)
+    )
+    return [] if strong else [f"{FULL_SUITE}, for {group}"]
+
+
 def missing_from_build(release: Verified) -> list[str]:
     """The part that is known before any boot."""
     missing = [] if layout.SBOM in release.digests else ["an SBOM"]

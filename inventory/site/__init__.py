@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, PrivateAttr, TypeAdapter, ValidationError
 
 from ...core.documents import Model, scalars
 from ...core.telemetry import Push
-from ..values import Address, Hostname, Mac, OneOrMore, SitePath
+from ..values import Address, Hostname, Mac, OneOrMore, SitePath, Words
 from .addons import Addons as Addons
 from .cluster import Cluster as Cluster
 from .images import Images as Images
@@ -88,11 +88,37 @@ class Site(ReleaseSettings):
     cluster: Cluster
     nodes: Annotated[list[Node], Field(min_length=1)]
     worker_nodes: Annotated[
-        list[Node], local("`service_kube_node` hosts, which are never configured", "from the mapping")
+        list[Node],
+        local("`service_kube_node` hosts; only those in `vms` are ever contacted", "from the mapping"),
+    ] = Field(default_factory=list)
+    vms: Annotated[
+        Words[Hostname], local("the hostnames of other groups' nodes that are VMs of the disk, for `--group`")
     ] = Field(default_factory=list)
     workers: Workers = Field(default_factory=Workers)
     images: Images = Field(default_factory=Images)
     addons: Addons = Field(default_factory=Addons)
+
+    _whole: "Site | None" = PrivateAttr(None)
+
+    def of_group(self, nodes: list[Node]) -> "Site":
+        """The same site, with another group's VMs as its `nodes`."""
+        narrowed = self.model_copy(update={"nodes": nodes})
+        narrowed._whole = self
+        return narrowed
+
+    @property
+    def control_plane(self) -> "Site":
+        return self._whole or self
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self._whole is None
+
+    @property
+    def omnia_workers(self) -> list[Node]:
+        """Those that Omnia provisions."""
+        vms = set(self.vms)
+        return [node for node in self.worker_nodes if node.hostname not in vms]
 
     @property
     def seeds(self) -> Path:

@@ -20,7 +20,7 @@ def conflicts(site: Site) -> Iterator[Slip]:
 
 
 def _hostnames(site: Site) -> Iterator[Slip]:
-    network, names = site.network, [node.hostname for node in site.nodes]
+    network, names = site.network, [*(node.hostname for node in site.nodes), *site.vms]
     used: list[Keys] = [("cluster", "labels_by_node", name) for name in site.cluster.labels_by_node]
     used += [
         ("network", "nics", nic, "nodes", name) for nic in network.nics for name in network.nics[nic].nodes
@@ -30,8 +30,13 @@ def _hostnames(site: Site) -> Iterator[Slip]:
         if lacking := [name for name in names if name not in network.bond.macs]:
             yield ("network", "bond", "macs"), f"The bond has no NIC for {lacking[0]}.", "List every node."
     for at in used:
-        if at[-1] not in names:
-            yield at, f"{at[-1]} is not a control-plane node.", f"Name one of: {', '.join(names)}."
+        # Labels are the control plane's alone.
+        if at[-1] not in names or (at[1] == "labels_by_node" and at[-1] in site.vms):
+            yield (
+                at,
+                f"{at[-1]} is not a control-plane node.",
+                f"Name one of: {', '.join(names[: len(site.nodes)])}.",
+            )
 
 
 def _links(site: Site) -> Iterator[Slip]:
@@ -70,7 +75,7 @@ def _subnets(site: Site) -> Iterator[Slip]:
                     f"Its subnet overlaps {other}, {block}.",
                     "Use another subnet.",
                 )
-        further += held if len(held) == 1 and len(nic.nodes) == len(site.nodes) else ()
+        further += held if len(held) == 1 and len(nic.nodes) == len(site.nodes) + len(site.vms) else ()
         taken |= {f"the NIC {name}": subnet for subnet in held}
     # With DHCP, or no prefix stated, the admin subnet is not known here.
     known = not network.dhcp and "prefix" in network.model_fields_set

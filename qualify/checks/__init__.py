@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..lab.scenario_state import Bench
-from . import agent, boot, cis, definition, drills, handover, refusal
+from . import agent, boot, cis, definition, drills, groups, handover, refusal
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
     "seed-plugged": boot.seed_plugged,
@@ -18,6 +18,7 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "platform": boot.platform,
     "validate": handover.validate,
     "configure": handover.configure,
+    "configure-group": handover.configure_group,
     "cis": cis.benchmark,
     "hardware-as-declared": handover.hardware_as_declared,
     "check-vm": definition.agrees_with_guest,
@@ -35,6 +36,7 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "link-cut": drills.link_cut,
     "link-restored": drills.link_restored,
     "api-broken": drills.api_broken,
+    **groups.checks(),
 }
 # What a provider without a readable console, or with its hypervisor on another host, must leave out.
 NEEDS_CONSOLE = {"console", "last-words", "never-booted"}

@@ -23,12 +23,18 @@ def configure(bench: Bench) -> str:
     return all_ready(bench, reply)
 
 
+def configure_group(bench: Bench) -> str:
+    """Of a further group, once the control plane is ready."""
+    reply = bench.ask("configure", CONFIGURE_SECONDS_A_NODE * len(bench.of_group), group=bench.scenario.group)
+    return all_ready(bench, reply)
+
+
 def all_ready(bench: Bench, reply: Reply) -> str:
     checks = reply.body.get("checks", [])
     bench.reported += checks
     expect(reply.code == 0, str(reply))
     expect(checks, "`omnia-guest configure` reported no readiness check")
-    for seat in bench.seats:
+    for seat in bench.asked:
         node = reply.node(seat.name)
         states = (node.get("configuration"), node.get("application"))
         expect(states == ("configured", "ready"), f"{seat.name} is {states[0]} and {states[1]}")
@@ -53,7 +59,7 @@ def blamed(reply: Reply, code: int, owner: Owner, node: str, field: str | None =
 
 def hardware_as_declared(bench: Bench) -> str:
     """Coverage is counted from the declarations, so the live guest must bear them out."""
-    for seat in bench.seats:
+    for seat in bench.asked:
         wrong = differences(seat.guest.hardware, live_facts(bench, seat))
         expect(not wrong, f"{seat.name}: {'; '.join(wrong)}")
     return "the live facts are those of the declared hardware"

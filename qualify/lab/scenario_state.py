@@ -10,6 +10,7 @@ from ...core import process
 from ...core.findings import Stage
 from ...evidence.statements.record import Benchmark
 from ...inventory.site import Site
+from ...profiles.catalog import FIRST_GROUP
 from ..scenarios.scenario import Scenario
 from . import site as sites
 from .plan import Plan
@@ -39,10 +40,23 @@ class Bench:
     reported: list[dict[str, Any]] = field(default_factory=list)  # its own checks, for the record
     cut_off: Seat | None = None  # the guest whose link a drill has cut
     cis: Benchmark | None = None  # also for the record
+    asked_group: str = FIRST_GROUP  # of that reply
 
-    def ask(self, command: str, seconds: float, *more: str) -> Reply:
-        self.reply = self.product.on_site(command, seconds, *more)
+    def ask(self, command: str, seconds: float, *more: str, group: str = FIRST_GROUP) -> Reply:
+        flag = () if group == FIRST_GROUP else ("--group", group)
+        self.reply, self.asked_group = self.product.on_site(command, seconds, *more, *flag), group
         return self.reply
+
+    @property
+    def of_group(self) -> list[Seat]:
+        """Those of the group that the scenario qualifies."""
+        return self.seats[self.scenario.control_plane :]
+
+    @property
+    def asked(self) -> list[Seat]:
+        """Those that the latest reply is about."""
+        seats = zip(self.seats, self.scenario.groups, strict=True)
+        return [seat for seat, group in seats if group == self.asked_group]
 
     def shell(self, seat: Seat, script: str, seconds: float = 60) -> str:
         """Run a script in the guest, as root."""

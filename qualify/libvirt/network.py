@@ -8,6 +8,7 @@ from pathlib import Path
 from ...core import process, wait
 from ...core.findings import Stage
 from ...inventory.site import Network, Node
+from ...profiles.catalog import FIRST_GROUP
 from ..lab.provider import Segment, fault
 from ..scenarios.scenario import Scenario
 
@@ -24,11 +25,11 @@ def describe(bridge: str, number: int, scenario: Scenario) -> Segment:
     addresses = subnet(number)
     nodes = [
         Node(
-            hostname=f"kcp{index + 1}",
+            hostname=f"{'kcp' if group == FIRST_GROUP else 'node'}{index + 1}",
             address=addresses[FIRST_NODE + index],
             mac=f"52:54:00:1a:{number:02x}:{index + 1:02x}",
         )
-        for index in range(len(scenario.guests))
+        for index, group in enumerate(scenario.groups)
     ]
     dhcp = any(hardware.dhcp for hardware in scenario.guests)
     return Segment(bridge, nodes, addresses[VIP], Network(prefix=24, dhcp=dhcp))

@@ -109,7 +109,7 @@ def gathered(release: Verified, folders: Sequence[Path], trust: Trust, signer: S
             what = "suite's files" if key == "custom" else key
             raise _refusal(f"The shards differ in their {what}.", "Run them all with the same.")
     planned = {name for each in parts if each.record.shard for name in each.record.shard.scenarios}
-    planned |= set() if first.custom else {each.name for each in suites.suite(first.suite)}
+    planned |= set() if first.custom else {each.name for each in suites.suite(first.suite, first.group)}
     if missing := planned - {scenario.name for each in parts for scenario in each.record.scenarios}:
         raise _refusal(f"No shard holds {', '.join(sorted(missing))}.", "Name every shard of the suite.")
     return sorted(parts, key=lambda each: each.record.started)

@@ -28,7 +28,13 @@ def of_run(release: Verified, run: Run, suite: str) -> Record:
     outcomes = [each for each in run.outcomes if not each.scenario.look_alike]
     booted = [guest for each in outcomes if each.passed for guest in each.scenario.covers]
     untested = hardware.untested(release.profile, booted)
-    fields = {"platform": run.plan.provider, "verdict": "failed", "suite": suite, "untested": untested}
+    fields: dict[str, Any] = {
+        "platform": run.plan.provider,
+        "verdict": "failed",
+        "suite": suite,
+        "untested": untested,
+    }
+    fields["group"] = run.plan.scenarios[0].group
     return judged(_record(release, release.profile, **fields, **_what_ran(run, outcomes)))
 
 
@@ -40,7 +46,7 @@ def judged(made: Record) -> Record:
     verdict, remark = "passed" if made.custom or made.shard else "qualified", ""
     if imitated:
         verdict, remark = "look-alike", f"QEMU imitated the hardware; no {platform} took part"
-    elif made.untested and made.suite == COMPLETE_SUITE and not made.shard:
+    elif made.untested and (made.suite, made.group) == (COMPLETE_SUITE, FIRST_GROUP) and not made.shard:
         reasons.append(f"no passing boot had {', '.join(made.untested)}")
     if not made.scenarios:
         reasons.append("no scenario ran")
@@ -192,14 +198,14 @@ def _what_ran(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _record(release: Verified, profile: Profile, **fields: Any) -> Record:
+def _record(release: Verified, profile: Profile, group: str = FIRST_GROUP, **fields: Any) -> Record:
     return Record(
         profile=profile.name,
         profile_version=profile.version,
         profile_sha256=release.digests[layout.profile_file(profile.name)],
-        group=FIRST_GROUP,
+        group=group,
         disk_sha256=release.disk_sha256,
         build_id=release.build_id,
-        statements=release.groups[FIRST_GROUP].statements,
+        statements=release.groups[group].statements,
         **fields,
     )

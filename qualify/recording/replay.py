@@ -18,7 +18,7 @@ from ...evidence.statements.record import Record
 from ...evidence.statements.record import folder as record_folder
 from ...profiles.catalog import FIRST_GROUP
 from ..runner import session
-from ..scenarios import custom, suites
+from ..scenarios import custom, groups, suites
 from ..scenarios.hardware import Hardware
 from ..scenarios.scenario import Scenario
 from . import records, repeats
@@ -62,14 +62,15 @@ def replay(
         release = verify.verify_candidate(folder, trust)
         source = supplement.read(of, release, trust) if of else release
     ran = [each for each in source.records if each.scenarios]
-    recorded = [each for each in ran if (each.provider, each.group) == (options.provider, FIRST_GROUP)]
+    known = {FIRST_GROUP, *groups.suites()}
+    recorded = [each for each in ran if each.provider == options.provider and each.group in known]
     if not recorded:
         message = f"{of or folder} has no record of a scenario that ran on {options.provider}."
         raise Failure(Finding(Stage.ARTIFACT, message, "Name a release, or a qualified candidate."))
     findings = [_left_out(each) for each in ran if each not in recorded]
     planned, unasked = [], []
-    for key in dict.fromkeys(each.custom and each.suite for each in recorded):
-        those = [each for each in recorded if (each.custom and each.suite) == key]
+    for key in dict.fromkeys((each.group, each.custom and each.suite) for each in recorded):
+        those = [each for each in recorded if (each.group, each.custom and each.suite) == key]
         suite = _suite(those, archive := record_folder(source.folder, those[0]) / custom.ARCHIVE)
         if any(each.own for each in suite.scenarios) and not allow_code:
             unasked.append(_unasked(suite, archive))
@@ -162,6 +163,6 @@ def _default_folder(release: verify.Verified) -> Path:
 
 
 def _left_out(record: Record) -> Finding:
-    message = f"The record {record.name} was not replayed: it is of another provider, or of another group."
+    message = f"The record {record.name} was not replayed: it is of another provider, or of an unknown group."
     fix = f"Run its suite again on {record.provider}."
     return Finding(Stage.ARTIFACT, message, fix, Severity.WARNING, field="provider")

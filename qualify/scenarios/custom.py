@@ -99,10 +99,13 @@ class Suite:
         return packed.getvalue()
 
 
-def choose(name: str) -> Suite:
+def choose(name: str, group: str = catalog.FIRST_GROUP) -> Suite:
     """One of ours by its name, or else a file."""
     if name in suites.suites() or not (os.path.lexists(name) or Path(name).suffix or "/" in name):
-        return Suite(name, suites.suite(name))
+        return Suite(name, suites.suite(name, group))
+    if group != catalog.FIRST_GROUP:
+        message = "A suite's file does not go with --group: its guests are a control plane."
+        raise Failure(Finding(Stage.INPUT, message, "Leave one of them out.", field="group"))
     return load(Path(name))
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ...core.documents import Model
 from ...inventory.values import Words
-from ...profiles.catalog import DEFAULT_PROFILE
+from ...profiles.catalog import DEFAULT_PROFILE, FIRST_GROUP
 from .hardware import Hardware
 
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
@@ -38,6 +38,8 @@ class Scenario(Model):
     own: dict[str, OwnCheck] = Field(default_factory=dict)
     criteria: list[str] = Field(default_factory=list)  # those that it shows beyond `checks.CRITERIA`
     profile: str = DEFAULT_PROFILE
+    group: str = FIRST_GROUP  # that it qualifies
+    control_plane: int = 0  # with another group: so many of the guests, the first, are what its nodes join
     look_alike: str | None = None  # the platform whose hardware it imitates
     wrong: list[str] = Field(default_factory=list)  # the profile's fields that its guests break on purpose
     # For guests that nobody can log in to:
@@ -45,8 +47,13 @@ class Scenario(Model):
     hint: str = ""  # what the product's advice must mention
 
     @property
+    def groups(self) -> list[str]:
+        """Each guest's."""
+        return [FIRST_GROUP] * self.control_plane + [self.group] * (len(self.guests) - self.control_plane)
+
+    @property
     def covers(self) -> list[Hardware]:
         """The hardware that a pass shows to work: the product accepted it, and saw it as declared."""
         accepted = {"validate", "configure"} & set(self.checks)
         shown = accepted and "hardware-as-declared" in self.checks and not self.look_alike
-        return self.guests if shown else []
+        return self.guests[self.control_plane :] if shown else []

@@ -7,6 +7,7 @@ from ...core.findings import Failure, Finding, Stage
 from ...profiles import catalog, platforms
 from ...profiles.platforms import Platform
 from ...seed.nocloud import BOOT_MESSAGE
+from . import groups
 from .hardware import X86_64_V2, Hardware
 from .scenario import Scenario
 
@@ -129,7 +130,12 @@ LATE_SEED = Scenario(
 )
 
 
-def suites() -> dict[str, list[Scenario]]:
+def suites(group: str = catalog.FIRST_GROUP) -> dict[str, list[Scenario]]:
+    if group != catalog.FIRST_GROUP:
+        if group not in (known := groups.suites()):
+            fix = f"Name one of: {', '.join([catalog.FIRST_GROUP, *known])}."
+            raise Failure(Finding(Stage.INPUT, f"The lab has no scenario for {group!r}.", fix, field="group"))
+        return known[group]
     # The longest comes first, so that the other workers get through the rest meanwhile.
     full = [THREE_NODES, AGENT, WRONG_HARDWARE, LATE_SEED, BIOS, E1000, NO_SEED, RELEASE_SEED, *SCENARIOS]
     return {"smoke": [ONE_NODE], "full": full}
@@ -144,8 +150,8 @@ def to_explore(nodes: int, configure: bool) -> Scenario:
     return Scenario(name="up", summary="Guests for a person.", guests=[USUAL] * nodes, checks=checks)
 
 
-def suite(name: str) -> list[Scenario]:
-    known = suites()
+def suite(name: str, group: str = catalog.FIRST_GROUP) -> list[Scenario]:
+    known = suites(group)
     if name not in known:
         fix = f"Name one of: {', '.join(known)}. `omnia-release qualify` also takes a suite's file."
         raise Failure(Finding(Stage.INPUT, f"There is no suite {name!r}.", fix, field="suite"))
@@ -153,7 +159,8 @@ def suite(name: str) -> list[Scenario]:
 
 
 def every_scenario() -> dict[str, Scenario]:
-    return {scenario.name: scenario for scenarios in suites().values() for scenario in scenarios}
+    listed = (each for group in (suites(), *groups.suites().values()) for each in group.values())
+    return {scenario.name: scenario for scenarios in listed for scenario in scenarios}
 
 
 def pick(names: Sequence[str], among: Sequence[Scenario] = ()) -> list[Scenario]:

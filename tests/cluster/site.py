@@ -95,6 +95,8 @@ class Site:
             "ssh": ssh | keys.get("ssh", {}),
             "cluster": {"vip": VIP} | keys.get("cluster", {}),
         }
+        if "trust" in keys:
+            del content["key"]
         self.path.write_text(dump_yaml(content))
 
     def run(self, *arguments, amend=as_a_vm, tuning=IN_CONTAINERS, as_json=True):

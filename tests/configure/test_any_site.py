@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from omnia_guest.configure import groups, workflow
+from omnia_guest.configure import workflow
 from omnia_guest.configure.guests import gather
 from omnia_guest.configure.guests.adjustments import Tuning
 from omnia_guest.configure.guests.release_gate import admit
@@ -145,7 +145,7 @@ def planned(admitted, world):
     connector, findings = mock.Mock(open=log_in, keys=mock.Mock(can_unlock=False)), []
     with (
         mock.patch.object(gather, "Connector", return_value=connector),
-        mock.patch.object(groups, "converge") as converge,
+        mock.patch.object(workflow, "carry_out") as converge,
         mock.patch.object(workflow, "_readiness"),
     ):
         try:

@@ -140,4 +140,6 @@ def test_the_stated_version_of_the_workers_gets_one_finding_at_most(stated, seve
 def test_the_manual_lists_the_phases_in_their_order():
     manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     rows = manual.partition("| Phase |")[2].partition("\n\n")[0].splitlines()[2:]
-    assert [row.split("|")[1].strip() for row in rows] == [each.title for each in groups.CONTROL_PLANE.phases]
+    assert [row.split("|")[1].strip() for row in rows] == [
+        each.title for each in groups.of("service_kube_control_plane").phases
+    ]

@@ -33,7 +33,7 @@ def site(team, release, **more):
 def lacks(team, candidate):
     """What `groups` says is missing, having checked that the gate agrees."""
     release = team.published(candidate)
-    first, second = run_cli("guest", "groups", release, "--trust", team.trust, "--json").json["groups"]
+    first, second, *_ = run_cli("guest", "groups", release, "--trust", team.trust, "--json").json["groups"]
     assert (first["group"], first["qualified"], second["group"]) == (FIRST_GROUP, True, SECOND)
     if second["qualified"]:
         assert admit(site(team, release), group=SECOND, allow_development=True).group.name == SECOND
@@ -110,8 +110,11 @@ def test_a_key_cannot_approve_for_another_role(team):
 
 
 def test_with_no_release_nothing_is_called_qualified():
-    (listed,) = run_cli("guest", "groups", "--json").json["groups"]
-    assert (listed["group"], listed["qualified"]) == (FIRST_GROUP, None)
+    listed = run_cli("guest", "groups", "--json").json["groups"]
+    assert {each["group"]: each["qualified"] for each in listed} == {
+        FIRST_GROUP: None,
+        "service_kube_node": None,
+    }
 
 
 def test_the_gate_needs_only_the_small_files_of_a_production_release(copy):

@@ -1,5 +1,6 @@
 """Every gate can fail: each check passes on a sound bench, and fails once one thing is spoiled."""
 
+import json
 import socket
 from contextlib import chdir
 
@@ -11,6 +12,7 @@ from omnia_guest.qualify.scenarios import suites
 from tests.qualify.benches import failing, guests_say, healthy
 
 PAIR = suites.ONE_NODE.model_copy(update={"guests": suites.ONE_NODE.guests * 2})
+WORKER = suites.every_scenario()["one-worker"]
 WRONG = suites.WRONG_HARDWARE.wrong
 DISABLED = {"error": {"desc": "The command guest-exec has been disabled for this instance"}}
 
@@ -75,12 +77,34 @@ def benchmarked(*results, nodes=("kcp1", "kcp2")):
     return body(cis={"benchmark": "1.12", "checks": checks})
 
 
+def kubectl_lists(ready="True", name="127.0.0.1", labels=(), taints=()):
+    status = {"conditions": [{"type": "Ready", "status": ready}]}
+    item = {"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status}
+    return says(json.dumps({"items": [item]}))
+
+
+def keys_on(*names):
+    return lambda bench: setattr(bench, "shell", lambda seat, _: "ca.key" * (seat.name in names))
+
+
+def status_exits(code, *fields):
+    def step(bench):
+        broken = failing(bench.product.site, code, *fields, node="kcp2")
+        bench.product.on_site = lambda command, *_: broken if command == "status" else bench.product.site
+
+    return step
+
+
 def cut_off(bench):
     bench.cut_off = bench.seats[0]
 
 
 # By check: its scenario, and what turns a ready cluster into what that check wants to find.
 SOUND = {
+    "configure-group": [WORKER],
+    "worker-registered": [WORKER, kubectl_lists()],
+    "worker-holds-no-key": [WORKER, keys_on("kcp1")],
+    "kubelet-stopped": [WORKER, status_exits(7, "services")],
     "seed-plugged": [suites.LATE_SEED, machine(text="Starting omnia-guest-find-seed.service")],
     "cis": [PAIR, benchmarked()],
     "agent-restricted": [suites.AGENT, offers(False), agent("guest-exec", DISABLED)],
@@ -111,6 +135,15 @@ SOUND = {
     ],
 }
 SPOILED = [
+    ("configure-group", node(application="not-ready"), "kcp2 is configured and not-ready"),
+    ("worker-registered", kubectl_lists(name="other"), "and not kcp2"),
+    ("worker-registered", kubectl_lists("Unknown"), "Ready Unknown"),
+    ("worker-registered", kubectl_lists(labels=["node-role.kubernetes.io/control-plane"]), "has the roles"),
+    ("worker-registered", kubectl_lists(taints=["NoSchedule"]), "NoSchedule"),
+    ("worker-holds-no-key", keys_on("kcp1", "kcp2"), "kcp2 holds ca.key"),
+    ("worker-holds-no-key", keys_on(), "finds no key"),
+    ("kubelet-stopped", status_exits(7, "node_ready"), "must report services"),
+    ("kubelet-stopped", body(changes=["join"]), "must change nothing"),
     ("seed-plugged", machine(text="systemd"), "did not look for its seed"),
     ("seed-plugged", machine(text="omnia-guest-find-seed: no seed found"), "too soon"),
     ("secure-boot", seen(secure_boot="0"), "not enforced"),

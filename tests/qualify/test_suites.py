@@ -25,4 +25,5 @@ def test_wrong_or_imitated_hardware_covers_nothing(scenario):
 
 
 def test_the_product_takes_each_scenarios_number_of_guests():
-    assert {len(each.guests) for each in suites.every_scenario().values()} <= set(catalog.group().node_counts)
+    counts = {each.groups.count(catalog.FIRST_GROUP) for each in suites.every_scenario().values()}
+    assert counts <= set(catalog.group().node_counts)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from ....core import events
-from ....core.findings import Finding, Owner, Stage
+from ....core.findings import Failure, Finding, Owner, Stage
 from ....core.secrets import redact
 from ...guests.guest import Guest, at_once
 from ...guests.kube import Unanswered
@@ -95,3 +95,9 @@ def _summary(node: str, outcomes: list[Outcome], *, member: bool) -> list[Check]
         fix = "Run again once `omnia-guest status` shows the node configured and ready."
         checks.append(error(stage, message, fix, [each.id for each in unread]))
     return checks or [Check("cis", node, "none fails, and none is unknown")]
+
+
+def require_control_plane(run: Run) -> None:
+    if run.options.cis and not run.site.is_control_plane:
+        message = "The CIS checks are of the control plane, and none reads a node of another group."
+        raise Failure(Finding(Stage.INPUT, message, "Leave out --cis or --group.", field="cis"))

@@ -50,12 +50,12 @@ def init_config(
     )
 
 
-def join_config(run: Run, guest: Guest, token: str, authority: str) -> File:
+def join_config(run: Run, guest: Guest, token: str, authority: str, control_plane: bool = True) -> File:
     discovery = {"apiServerEndpoint": f"{run.vip}:{API_PORT}", "token": token, "caCertHashes": [authority]}
     return _config(
         {
             **_node(run, guest, "JoinConfiguration"),
-            "controlPlane": {"localAPIEndpoint": _endpoint(guest)},
+            **({"controlPlane": {"localAPIEndpoint": _endpoint(guest)}} if control_plane else {}),
             "discovery": {"bootstrapToken": discovery},
         }
     )

@@ -5,11 +5,8 @@ from collections.abc import Mapping
 
 from ...ssh.remote import File
 
-_SCRIPT = "/usr/local/sbin/omnia-guest-routes"
-_UNIT = "omnia-guest-routes.service"
 BRIDGE = "cni0"
 CONFLIST = "/etc/cni/net.d/10-omnia-guest.conflist"
-ROUTE_PATHS = [_SCRIPT, f"/etc/systemd/system/{_UNIT}"]
 # The plugin makes the bridge again, and the kubelet the pods. $1 is the new subnet, once perhaps a peer's.
 MOVE_PODS = f"""\
 ip route flush exact "$1"
@@ -18,7 +15,18 @@ for name in $(ip netns list | cut -d ' ' -f 1 | grep ^cni-); do
     ip netns pids "$name" | xargs -r kill -KILL || true
 done
 """
-ACTIVATE_ROUTES = (("systemctl", "enable", "--no-reload", _UNIT), ("systemctl", "restart", _UNIT))
+
+
+def _paths(name: str) -> list[str]:
+    return [f"/usr/local/sbin/omnia-guest-{name}", f"/etc/systemd/system/omnia-guest-{name}.service"]
+
+
+def activate(name: str) -> tuple[tuple[str, ...], ...]:
+    unit = f"omnia-guest-{name}.service"
+    return ("systemctl", "enable", "--no-reload", unit), ("systemctl", "restart", unit)
+
+
+ROUTE_PATHS, ACTIVATE_ROUTES = _paths("routes"), activate("routes")
 
 
 def bridge(subnet: str, mtu: int) -> list[File]:
@@ -38,7 +46,12 @@ def bridge(subnet: str, mtu: int) -> list[File]:
 
 
 def routes(
-    address: str, interface: str, service_cidr: str, pod_cidr: str | None, peers: Mapping[str, str]
+    address: str,
+    interface: str,
+    service_cidr: str,
+    pod_cidr: str | None,
+    peers: Mapping[str, str],
+    name: str = "routes",
 ) -> list[File]:
     """`peers` maps pod subnets to node addresses. `pod_cidr` is None when the site brings its own CNI."""
     # Without a default route, the kernel would refuse a Service address before kube-proxy saw it.
@@ -69,17 +82,18 @@ END
     sleep 5
 done
 """
+    program, service = _paths(name)
     unit = f"""\
 [Unit]
 Description=Routes to Kubernetes pods and Services
 After=network.target nftables.service
 
 [Service]
-ExecStart={_SCRIPT}
+ExecStart={program}
 Restart=always
 RestartSec=5
 
 [Install]
 WantedBy=multi-user.target
 """
-    return [File(_SCRIPT, script, 0o755), File(ROUTE_PATHS[1], unit)]
+    return [File(program, script, 0o755), File(service, unit)]

@@ -1,4 +1,4 @@
-"""A tiny web server on each control-plane node, so that readiness can be tested without changing anything."""
+"""A tiny web server on each node, so that readiness can be tested without changing anything."""
 
 from collections.abc import Mapping
 
@@ -8,16 +8,24 @@ NAMESPACE = "omnia-guest"
 NAME = "probe"
 PORT = 8080
 SERVICE = f"{NAME}.{NAMESPACE}.svc.cluster.local"
-PODS = f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3D{NAME}"
-DAEMON_SET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{NAME}"
 SERVICE_PATH = f"/api/v1/namespaces/{NAMESPACE}/services/{NAME}"
 BUSYBOX = "/bin/busybox"
 
 
-def objects(image: str) -> dict[str, Object]:
-    """By API path, in the order to apply them."""
-    labels = {"app": NAME}
-    metadata = {"name": NAME, "namespace": NAMESPACE}
+def pods_of(name: str) -> str:
+    return f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3D{name}"
+
+
+def daemon_set_path(name: str) -> str:
+    return f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{name}"
+
+
+PODS, DAEMON_SET = pods_of(NAME), daemon_set_path(NAME)
+
+
+def daemon_set(name: str, image: str, nodes: Mapping[str, str]) -> Object:
+    """`nodes` are the labels of those that run it."""
+    labels = {"app": name}
     # As process 1, httpd would ignore SIGTERM and leave its children unreaped.
     serve = f"trap exit TERM; {BUSYBOX} httpd -f -p {PORT} -h /probe & wait"
     container = {
@@ -38,13 +46,26 @@ def objects(image: str) -> dict[str, Object]:
     }
     own_name = {"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}
     pod = {
-        "nodeSelector": {CONTROL_PLANE: ""},
+        "nodeSelector": dict(nodes),
         "tolerations": [{"key": CONTROL_PLANE, "effect": "NoSchedule"}],
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 2,
         "containers": [container],
         "volumes": [{"name": "pod", "downwardAPI": {"items": [own_name]}}],
     }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
+
+
+def objects(image: str) -> dict[str, Object]:
+    """The control plane's, by API path, in the order to apply them."""
     return {
         f"/api/v1/namespaces/{NAMESPACE}": {
             "apiVersion": "v1",
@@ -54,18 +75,10 @@ def objects(image: str) -> dict[str, Object]:
         SERVICE_PATH: {
             "apiVersion": "v1",
             "kind": "Service",
-            "metadata": metadata,
-            "spec": {"selector": labels, "ports": [{"port": PORT}]},
+            "metadata": {"name": NAME, "namespace": NAMESPACE},
+            "spec": {"selector": {"app": NAME}, "ports": [{"port": PORT}]},
         },
-        DAEMON_SET: {
-            "apiVersion": "apps/v1",
-            "kind": "DaemonSet",
-            "metadata": metadata,
-            "spec": {
-                "selector": {"matchLabels": labels},
-                "template": {"metadata": {"labels": labels}, "spec": pod},
-            },
-        },
+        DAEMON_SET: daemon_set(NAME, image, {CONTROL_PLANE: ""}),
     }
 
 
