@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -13,6 +15,7 @@ from ..profiles.guest import GuestManifest
 from . import debian, kubernetes
 from .image import disk, host, inspection, qcow2
 from .inputs import Inputs
+from .kubernetes import binaries
 from .rootfs import elements, guest_tools, ownership
 from .sources import bundled, site_downloads, upstream
 from .sources.settings import BuildSettings
@@ -74,16 +77,24 @@ class Pipeline:
             debian.install(self.lock, self.inputs.base_element, self.settings, work, out)
 
     def _prepare(self, work: Path, out: Path) -> None:
-        root = self.base / "tree"
-        with events.step("Assemble Kubernetes' images"):
+        offline = self.settings.offline
+
+        def unpack() -> dict[str, Path]:
             upstream.restore(self.lock, self.settings)
-            blobs = site_downloads.site_files(self.lock, self.inputs.config, offline=self.settings.offline)
-            kubernetes.prepare(self.lock, blobs, root, work, out, offline=self.settings.offline)
+            blobs = site_downloads.site_files(self.lock, self.inputs.config, offline=offline)
+            binaries.unpack(self.lock, blobs, work, offline=offline)
+            return blobs
+
+        with ThreadPoolExecutor(1) as beside:  # dpkg leaves a core idle
+            unpacked = beside.submit(copy_context().run, unpack)
+            root = self.base / "tree"
+        with events.step("Assemble Kubernetes' images"):
+            kubernetes.prepare(self.lock, unpacked.result(), root, work, out, offline=offline)
 
     def _configure(self, work: Path, out: Path) -> None:
+        (work / "inputs/kubernetes").symlink_to(self.kubernetes)
         (work / "inputs/base").symlink_to(self.base / "tree")
         (work / "inputs" / ownership.ARCHIVE).symlink_to(self.base / ownership.ARCHIVE)
-        (work / "inputs/kubernetes").symlink_to(self.kubernetes)
         with events.step("Configure the guest"):
             manifest = self._manifest()
             files.write_json(work / "inputs/guest.json", manifest.model_dump())
@@ -133,8 +144,12 @@ class Formats:
         self._pipeline.write_raw(self._work / "disk.raw")
         return self._work / "disk.raw"
 
-    def qcow2(self) -> Made:
+    def qcow2(self, meanwhile: Callable[[], object] = lambda: None) -> Made:
+        """`meanwhile` is called as soon as the root is there, unless the disk is cached."""
+
         def write(to: Path) -> None:
+            if self._pipeline.root:
+                meanwhile()
             raw = self.raw
             with events.step("Write the qcow2"):
                 qcow2.write(raw, to)

@@ -17,6 +17,15 @@ _VERSION_ARGUMENTS = {"kubeadm": ("version", "--output", "short"), "kubectl": ("
 
 def gather(lock: Lock, blobs: Mapping[str, Path], base: Path, work: Path, *, offline: bool) -> Path:
     """A folder of the programs, which are of the lock's version."""
+    bin = work / "bin" if (work / "bin").exists() else unpack(lock, blobs, work, offline=offline)
+    # conda-forge's are one build, pinned by us.
+    for name in needed([image.key for image in lock.images]) if lock.programs else ["kubeadm"]:
+        _check(bin / name, lock.kubernetes, base)
+    return bin
+
+
+def unpack(lock: Lock, blobs: Mapping[str, Path], work: Path, *, offline: bool) -> Path:
+    """The part of `gather` that needs no Debian, and so may be done beforehand."""
     bin = work / "bin"
     bin.mkdir()
     for package in lock.conda:
@@ -27,18 +36,15 @@ def gather(lock: Lock, blobs: Mapping[str, Path], base: Path, work: Path, *, off
         shutil.rmtree(work / package.name)
     for program in sorted(lock.programs, key=lambda each: each.name != ARCHIVE):
         if program.name == ARCHIVE:
-            _unpack(blobs[program.sha256], bin)
+            _extract(blobs[program.sha256], bin)
         else:
             shutil.copyfile(blobs[program.sha256], bin / program.name)
     for path in bin.iterdir():
         path.chmod(0o755)
-    # conda-forge's are one build, pinned by us.
-    for name in needed([image.key for image in lock.images]) if lock.programs else ["kubeadm"]:
-        _check(bin / name, lock.kubernetes, base)
     return bin
 
 
-def _unpack(archive: Path, bin: Path) -> None:
+def _extract(archive: Path, bin: Path) -> None:
     try:
         with tarfile.open(archive) as members:
             for member in members:
