@@ -1,5 +1,7 @@
 """Time `omnia-guest configure` against bare kubeadm, each on three fresh container nodes.
 
+Then time one that changes nothing, against the first release's on the same cluster.
+
 Run it with `make bench-configure`. It exits with 1 if a median misses its target.
 """
 
@@ -8,37 +10,71 @@ import json
 import os
 import secrets
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
 
 from omnia_guest.configure.cluster import tokens
 from omnia_guest.configure.cluster.dns import adapted
 from omnia_guest.configure.cluster.render import keepalived, pod_network
 from omnia_guest.configure.phases.prepare import LOAD_IMAGES
 from omnia_guest.configure.ssh.remote import File
-from omnia_guest.core import wait
+from omnia_guest.core import process, wait
+from omnia_guest.core.findings import Stage
 from omnia_guest.profiles.guest import MANIFEST_PATH, GuestManifest
 
 from tests.cluster.nodes import Network, Node
 from tests.cluster.site import CONTAINERS_ONLY, VIP, Site, built_tree
+from tests.compatibility.released import RELEASED, ROOT, released_code
 
-MOST_RATIO = 1.15
-MOST_SECOND_RUN = 15
+from . import turns
+
+TARGETS = [
+    turns.Target(
+        "three nodes / bare kubeadm, until its pods are ready", "configure", ["kubeadm, pods Ready"], 0.9
+    ),
+    turns.Target(
+        f"a configure that changes nothing / {RELEASED}", "no change", [f"no change, {RELEASED}"], 0.7
+    ),
+]
+_RELEASE = """\
+import pathlib, sys
+from tests.cluster.site import release_for
+release_for(*map(pathlib.Path, sys.argv[1:]))
+"""
+# In a process of its own, as a user runs it.
+_AGAIN = """\
+import contextlib, sys, types
+from tests.cluster import site
+there = types.SimpleNamespace(path=sys.argv[1], network=types.SimpleNamespace(inside=contextlib.nullcontext))
+ran = site.Site.run(there, "configure", tuning=site.CONTAINERS_ONLY)
+sys.exit(site.story(ran) if ran.code or ran.json["changes"] else 0)
+"""
 NAMES = ("kcp1", "kcp2", "kcp3")
 PODS, SERVICES = "10.233.64.0/18", "10.233.0.0/18"
 KUBEADM = "kubeadm.k8s.io/v1beta4"
 
 
-def product(tree: Path) -> dict[str, float]:
+def product(tree: Path, released: Path) -> dict[str, float]:
     with Network(tree) as network:
+
+        def timed(code: Path, script: str, *arguments: Path) -> float:
+            started, env = time.monotonic(), {"PYTHONPATH": str(released.parent)} if code == released else {}
+            with network.inside():
+                argv: process.Argv = [sys.executable, "-c", script, *arguments]
+                process.run(argv, stage=Stage.CONFIGURATION, timeout=600, cwd=code, env=env)
+            return time.monotonic() - started
+
+        timed(released, _RELEASE, tree, network.folder)  # one that both sides can read
         site = Site(network, network.add(*NAMES))
         started = time.monotonic()
         site.ok("configure", tuning=CONTAINERS_ONLY)
-        between = time.monotonic()
-        assert site.ok("configure", tuning=CONTAINERS_ONLY)["changes"] == []
-        return {"configure": between - started, "second run": time.monotonic() - between}
+        figures = {"configure": time.monotonic() - started}
+        timed(released, _AGAIN, site.path)  # so that the cluster has calmed down, and that code is compiled
+        sides = {f"no change, {RELEASED}": released, "no change": ROOT}
+        return figures | {name: timed(code, _AGAIN, site.path) for name, code in sides.items()}
 
 
 def bare(tree: Path) -> dict[str, float]:
@@ -146,21 +182,12 @@ def _join(node: Node, token: str, key: str) -> dict[str, object]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="how often to run each, by turns")
+    turns.add_rounds(parser)
     rounds, tree = parser.parse_args().rounds, built_tree()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} before the first round")
-    times: dict[str, list[float]] = {}
-    for _ in range(rounds):
-        for contender in (bare, product):
-            for name, seconds in contender(tree).items():
-                times.setdefault(name, []).append(seconds)
-                print(f"{name}: {seconds:.1f} s", flush=True)
-    middle = {name: median(each) for name, each in times.items()}
-    ratios = {name: middle["configure"] / middle[name] for name in middle if name.startswith("kubeadm")}
-    print("Medians:", "; ".join(f"{name}: {seconds:.1f} s" for name, seconds in middle.items()))
-    for name, ratio in ratios.items():
-        print(f"configure takes {ratio:.2f} times as long as {name}")
-    return int(ratios["kubeadm, pods Ready"] > MOST_RATIO or middle["second run"] > MOST_SECOND_RUN)
+    with tempfile.TemporaryDirectory() as folder:
+        sides = [partial(bare, tree), partial(product, tree, released_code(Path(folder)))]
+        return turns.report(TARGETS, turns.in_turns(rounds, sides))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measure every part, and print the table. Logs and figures.json stay in the work folder.
+"""Measure every part in turns, and print the table. Logs and figures.json stay in the work folder.
 
 It exits with 1 if a part fails or a target is missed.
 """
@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from omnia_guest.builder import candidate, debian, inputs
@@ -20,24 +21,25 @@ from omnia_guest.cli.common import progress
 from omnia_guest.core import events, files, paths
 from omnia_guest.core.findings import Failure
 
+from .. import turns
 from . import boot, mirror, ours, peers, startup, targets
 from .setting import Figures, Setting
 
-PARTS = ("ours", "baseline", "mkosi", "boot", "plain-boot", "help")
+PARTS = ("ours", "mkosi", "baseline", "boot", "plain-boot", "help")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("build/bench"))
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="on an earlier run's disks")
+    turns.add_rounds(parser)
     arguments = parser.parse_args()
     host.require_ability()
     with progress.shown():
         setting = _prepare(arguments.work.absolute())
-        figures, failed = _measure(setting, arguments.only)
-    print(*(f"{value:14,.2f}  {name}" for name, value in figures.items()), sep="\n")
-    print(f"\n{targets.table(figures)}")
-    return int(failed or bool(targets.missed(figures)))
+        figures, failed = _measure(setting, arguments.only, arguments.rounds)
+    files.write_json(setting.work / "figures.json", figures)
+    return turns.report(targets.TARGETS, figures) or int(bool(failed))
 
 
 def _prepare(work: Path) -> Setting:
@@ -53,14 +55,15 @@ def _prepare(work: Path) -> Setting:
     return setting
 
 
-def _measure(setting: Setting, chosen: list[str]) -> tuple[Figures, bool]:
+def _measure(setting: Setting, chosen: list[str], rounds: int) -> tuple[turns.Rounds, set[str]]:
     work, lock = setting.work, setting.inputs.lock
     # A kept index must be of the same moment as the lock.
     mirrors = paths.cache_dir() / "bench-mirror"
     kept = mirrors / tree.digest(lock.model_dump()["debian"])[:16]
     for old in set(mirrors.glob("*")) - {kept}:
         shutil.rmtree(old)
-    figures, failed = {"load average at the start": os.getloadavg()[0]}, False
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} before the first round")
+    failed: set[str] = set()
     with mirror.serving(kept, debian.mirrors(BuildSettings()), lock) as local:
         parts: dict[str, Callable[[], Figures]] = {
             "ours": lambda: ours.measure(setting),
@@ -70,15 +73,17 @@ def _measure(setting: Setting, chosen: list[str]) -> tuple[Figures, bool]:
             "plain-boot": lambda: boot.measure("plain boot", peers.plain_guest(setting), work / "plain"),
             "help": startup.measure,
         }
-        for name in chosen:
+
+        def part(name: str) -> Figures:
             try:
                 with events.step(name):
-                    figures |= parts[name]()
+                    return {} if name in failed else parts[name]()
             except (Failure, OSError, RuntimeError, StopIteration) as error:  # the other parts still count
                 print(f"{name} failed: {error!r}", file=sys.stderr)
-                failed = True
-            files.write_json(work / "figures.json", figures)
-    return figures, failed
+                failed.add(name)
+                return {}
+
+        return turns.in_turns(rounds, [partial(part, name) for name in chosen]), failed
 
 
 if __name__ == "__main__":

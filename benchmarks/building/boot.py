@@ -2,7 +2,6 @@
 
 import re
 import socket
-import statistics
 import time
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from omnia_guest.seed import nocloud
 
 from .setting import Figures
 
-_ROUNDS = 3
 _FIRMWARE = Path("/usr/share/OVMF")
 _MAC = "52:54:00:00:00:15"
 _GUEST = "10.0.2.15"  # in QEMU's own user-mode network
@@ -23,8 +21,7 @@ _GUEST = "10.0.2.15"  # in QEMU's own user-mode network
 def measure(name: str, disk: Path, work: Path) -> Figures:
     """The last boot's journal stays in `after.txt`, as its profile."""
     journal = "sudo journalctl --boot --output short-monotonic"
-    times = sorted(seconds_to_login(disk, work, journal) for _ in range(_ROUNDS))
-    return {name: statistics.median(times), f"{name}: quickest": times[0], f"{name}: slowest": times[-1]}
+    return {name: seconds_to_login(disk, work, journal)}
 
 
 def seconds_to_login(disk: Path, work: Path, then: str | None = None) -> float:

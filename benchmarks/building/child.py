@@ -1,4 +1,4 @@
-"""One piece of our own work in a process of its own: child.py REPORT raw|compress|cli ARGUMENT...
+"""One piece of our own work in a process of its own: child.py REPORT raw|kubernetes|compress|cli ARGUMENT...
 
 It writes each step's time and its own peak memory to REPORT.
 """
@@ -19,6 +19,9 @@ def stages(what: str, lock: str, elements_folder: str) -> int:
 
     elements.BUNDLED = Path(elements_folder)
     with candidate.opened(candidate.BuildSettings(lock=Path(lock), offline=True)) as pipeline:
+        if what == "kubernetes" and pipeline.base:
+            with events.step("alone"):
+                return int(not pipeline.kubernetes)
         if what == "raw":
             pipeline.write_raw(Path(lock).with_name("ours.raw"))
             return 0

@@ -11,7 +11,6 @@ from omnia_guest.core import paths
 
 from .setting import Figures, Setting
 
-KUBERNETES_STEP = "Assemble Kubernetes' images"
 _EDITED = "omnia-system/static/etc/ssh/sshd_config.d/10-omnia-guest.conf"
 
 
@@ -33,6 +32,9 @@ def measure(setting: Setting) -> Figures:
 
     _empty_cache(work / "cache")
     figures["empty"] = child("empty", "raw", setting.lock, elements.BUNDLED)
+    shutil.rmtree(kubernetes_files(setting).parent)
+    child("given", "kubernetes", setting.lock, elements.BUNDLED)
+    figures["Kubernetes' files alone"] = figures.pop("given: alone")
     shutil.rmtree(work / "elements", ignore_errors=True)
     with (shutil.copytree(elements.BUNDLED, work / "elements") / _EDITED).open("a") as file:
         file.write("MaxAuthTries 4\n")
@@ -40,6 +42,8 @@ def measure(setting: Setting) -> Figures:
 
     child("compress", "compress", setting.lock, elements.BUNDLED)
     figures["compress"] = sum(figures[f"compress: {s}"] for s in ("Write the qcow2", "Compress the raw disk"))
+    for stage in (*(work / "cache/stages").glob("qcow2-*"), *(work / "cache/stages").glob("zstd-*")):
+        shutil.rmtree(stage)  # in a real build the evidence overlaps with them, and so does its memory
     locked = ("--lock", setting.lock, "--offline")
     figures["evidence"] = build("evidence", *locked)
     figures["unchanged"] = statistics.median(build("unchanged", *locked) for _ in range(3))
