@@ -58,7 +58,9 @@ async def check_vip_is_free(run: Run) -> list[Check]:
         strangers = [guest.hostname for guest in holders if not guest.kubernetes.read_claim()]
     else:
         asker = run.guests[0]
-        mac = await asker.remote.call(network.who_has, asker.nic.interface, run.vip, min(1, run.pace.probe / 4))
+        mac = await asker.remote.call(
+            network.who_has, asker.nic.interface, run.vip, min(1, run.pace.probe / 4)
+        )
         ours = [guest.nic.mac for guest in run.guests if guest.claim]
         strangers = [f"the machine with the MAC {mac}"] if mac and mac not in ours else []
     problem = f"The VIP {run.vip} is in use by {', '.join(strangers)}." if strangers else None

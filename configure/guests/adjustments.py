@@ -28,7 +28,7 @@ class Tuning:
 _LEASES = {
     "leader-elect-lease-duration": "240s",
     "leader-elect-renew-deadline": "200s",
-    "leader-elect-retry-period": "20s",
+    "leader-elect-retry-period": "5s",
 }
 # For emulated guests, which are ten or more times slower: with the defaults, probes kill healthy pods.
 PATIENT = Tuning(

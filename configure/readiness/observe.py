@@ -1,6 +1,7 @@
 """One look at the cluster, from each of its nodes."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -51,7 +52,7 @@ async def observe(guests: list[Guest], vip: str) -> View:
     return view
 
 
-async def observe_traffic(view: View, guests: list[Guest]) -> None:
+async def observe_traffic(view: View, guests: list[Guest], seconds: float | None = None) -> None:
     """Have each node's probe pod fetch from the Service by name, and from each other probe pod."""
     if not (view.api and view.pilot):
         return
@@ -60,15 +61,27 @@ async def observe_traffic(view: View, guests: list[Guest]) -> None:
 
     async def one(guest: Guest, seen: NodeView) -> None:
         if own := pods.get(seen.name):
-            seen.fetched = await fetch(pilot, guest, own, [pod for pod in pods.values() if pod is not own])
+            seen.fetched = await fetch(
+                pilot, guest, own, [pod for pod in pods.values() if pod is not own], seconds
+            )
 
     await at_once(one(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
 
 
-async def fetch(pilot: Guest, via: Guest, pod: Object, others: list[Object]) -> dict[str, str]:
+def growing_patience(longest: float) -> Iterator[float]:
+    """For each try of the traffic that failed. One that comes before DNS is up hangs for all of its time."""
+    seconds = 2.0
+    while True:
+        yield min(seconds, longest)
+        seconds = min(seconds + 2, longest)
+
+
+async def fetch(
+    pilot: Guest, via: Guest, pod: Object, others: list[Object], seconds: float | None
+) -> dict[str, str]:
     """What one probe pod gets from the Service, and from each of the others by its name."""
     hosts = {each["metadata"]["name"]: each["status"]["podIP"] for each in others}
-    command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, via.pace.probe)
+    command = probe.fetch_command({SERVICE: f"{probe.SERVICE}.", **hosts}, seconds or via.pace.probe)
     out, errors = await pilot.api.execute(via.remote, pod, command)
     said = {key: rest for key, _, rest in (line.partition(" ") for line in out.splitlines())}
     silence = f"not tried, as exec failed: {Answer(0, errors).reason}" if errors else "no answer"

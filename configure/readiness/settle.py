@@ -12,7 +12,7 @@ from ..guests.report import Check, judged
 from ..guests.run import Run
 from . import causes, diagnosis, judge
 from .facts import Facts
-from .observe import View, observe, observe_traffic, observe_workers
+from .observe import View, growing_patience, observe, observe_traffic, observe_workers
 from .survey import survey
 
 
@@ -25,6 +25,7 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     told: set[str] = set()
     facts: Facts | None = None
     faults, doomed = FaultWatch(guests[0]), False
+    tries = growing_patience(run.pace.probe)
 
     async def look() -> tuple[View, list[Check], list[Finding]] | None:
         nonlocal steady, facts, doomed
@@ -41,7 +42,8 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
             if facts and steady:  # what it reads does not flicker
                 await observe_traffic(view, guests)
             else:
-                facts, _ = await asyncio.gather(survey(run), observe_traffic(view, guests))
+                traffic = observe_traffic(view, guests, None if last else next(tries))
+                facts, _ = await asyncio.gather(survey(run), traffic)
             checks += [*judge.judge_traffic(view), *judge.judge_ports(facts)]
             checks += diagnosis.checks(facts, causes.matches(facts))
         failing = {check.name for check in checks if not check.passed}

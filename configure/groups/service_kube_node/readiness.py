@@ -15,7 +15,7 @@ from ...guests.kube import Object, Unanswered, condition, is_ready
 from ...guests.report import Check, judged
 from ...guests.run import Run
 from ...onguest.pods import stopped
-from ...readiness.observe import SERVICE, fetch, ready_pods
+from ...readiness.observe import SERVICE, fetch, growing_patience, ready_pods
 from ...settings import host
 from . import cluster
 from .phases import PROBE
@@ -40,11 +40,12 @@ class Seen:
 async def check(run: Run, guests: list[Guest], patience: float) -> None:
     pilot, deadline = await cluster.pilot(run), wait.Deadline(patience)
     steady: wait.Deadline | None = None
+    tries = growing_patience(run.pace.probe)
 
     async def look() -> list[Check] | None:
         nonlocal steady
         held = run.options.settle == 0 or (steady is not None and steady.passed)
-        seen, servers = await _observe(run, pilot, guests)
+        seen, servers = await _observe(run, pilot, guests, tries if not (steady or deadline.passed) else None)
         checks = [check for each in seen for check in judge(each, servers)]
         passed = all(check.passed for check in checks)
         steady = (steady or wait.Deadline(run.options.settle)) if passed else None
@@ -88,7 +89,9 @@ def judge(seen: Seen, servers: set[str]) -> Iterator[Check]:
     yield checked("pod_traffic", problem=problem, detail=f"passes {', '.join(seen.fetched)}")
 
 
-async def _observe(run: Run, pilot: Guest, guests: list[Guest]) -> tuple[list[Seen], set[str]]:
+async def _observe(
+    run: Run, pilot: Guest, guests: list[Guest], tries: Iterator[float] | None
+) -> tuple[list[Seen], set[str]]:
     down = await at_once(guest.remote.call(stopped) for guest in guests)
     seen = {
         guest: Seen(guest.hostname, [name for name in names if name in SERVICES])
@@ -103,20 +106,26 @@ async def _observe(run: Run, pilot: Guest, guests: list[Guest]) -> tuple[list[Se
             each.node = next((node for node in nodes if node["metadata"]["name"] == guest.name), {})
             each.proxy = guest.name in proxies if ours.proxy_is_ours(run) else None
         running = [guest for guest in guests if guest.name in probes]
+        seconds = next(tries) if tries and running else None
         # Each worker tries the next one, so that the work does not grow with their square.
         await at_once(
-            _traffic(pilot, seen[guest], probes[guest.name], servers, probes[peer.name])
+            _traffic(pilot, seen[guest], probes[guest.name], servers, probes[peer.name], seconds)
             for guest, peer in zip(running, running[1:] + running[:1], strict=True)
         )
     return list(seen.values()), {pod["metadata"]["name"] for pod in servers.values()}
 
 
-async def _traffic(pilot: Guest, seen: Seen, own: Object, servers: dict[str, Object], peer: Object) -> None:
+async def _traffic(
+    pilot: Guest, seen: Seen, own: Object, servers: dict[str, Object], peer: Object, seconds: float | None
+) -> None:
     seen.pod = own["metadata"]["name"]
     others = [*servers.values(), *([] if peer is own else [peer])]
     first = list(servers.values())[:1]
     out, *back = await at_once(
-        [fetch(pilot, pilot, own, others), *(fetch(pilot, pilot, each, [own]) for each in first)]
+        [
+            fetch(pilot, pilot, own, others, seconds),
+            *(fetch(pilot, pilot, each, [own], seconds) for each in first),
+        ]
     )
     seen.service = out[SERVICE]
     for pod in others:
