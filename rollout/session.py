@@ -24,7 +24,6 @@ from .state.status import Summary
 from .state.store import Store
 from .update import signing
 from .update.artifacts import Keep, Origin
-from .update.manifest import Package
 from .update.signing import Update
 from .update.values import fold
 
@@ -118,19 +117,7 @@ class Session:
         """Before a start: why the rollout could not be resumed from the other OIM hosts."""
         keep, manifest, found = opened.keep, Path(opened.rollout.manifest_file), []
         changes = [change for _, change in opened.update.manifest.changes()]
-        artifacts = [
-            each
-            for change in changes
-            for side in (change.update, change.towards("source"))
-            for each in side.artifacts
-        ]
-        packages = {
-            f"{KEPT}/{keep.path(each).name}": keep.path(each)
-            if keep.path(each).exists()
-            else keep.origin.folder / each.file
-            for each in artifacts
-            if isinstance(each, Package)
-        }
+        packages = {f"{KEPT}/{name}": path for name, path in keep.packages(changes).items()}
         for host in standby.peers(self.site):
             with events.step(f"Try a resume from {host.name}"):
                 found += (

@@ -72,10 +72,7 @@ class Pair:
         problems = self._validate(state, [host.name for host in self.oim.hosts])
         seen = self._observe(state)
         problems += [*seen.endpoint, *(each for host in seen.hosts.values() for each in host.unready)]
-        if sorted(host.role for host in seen.hosts.values()) != ["active", "passive"]:
-            problems.append(
-                Problem(message="The pair no longer has one active and one passive host.", fix=_HA_FIX)
-            )
+        problems += _unpaired(seen.hosts, _HA_FIX)
         if state.goal == "target" and (migration := self.manifest.migration):
             message = f"The shared state has not reached {migration.to}."
             late = [name for name, host in seen.hosts.items() if host.state_version != migration.to]
@@ -153,12 +150,15 @@ def health(site: Site) -> list[Problem]:
     roles = len(oim.hosts) == 2 and bool(oim.ha.options or oim.ha.role != Ha().role)
     hosts = observe(site, oim, site.settings.check_seconds, roles=roles)
     problems = [each for host in hosts.values() for each in host.problems]
-    if roles and sorted(host.role for host in hosts.values()) != ["active", "passive"]:
-        seen = ", ".join(f"{name} is {host.role}" for name, host in hosts.items())
-        problems.append(
-            Problem(message=f"The OIM pair lacks one active and one passive host: {seen}.", fix=OIM_FIX)
-        )
+    problems += _unpaired(hosts, OIM_FIX) if roles else []
     return [*problems, *site.endpoint_problems(site.settings.check_seconds)]
+
+
+def _unpaired(hosts: Mapping[str, Seen], fix: str) -> list[Problem]:
+    if sorted(host.role for host in hosts.values()) == ["active", "passive"]:
+        return []
+    seen = ", ".join(f"{name} is {host.role}" for name, host in hosts.items())
+    return [Problem(message=f"The OIM pair lacks one active and one passive host: {seen}.", fix=fix)]
 
 
 def _checks(site: Site, oim: OimSettings) -> dict[str, Any]:

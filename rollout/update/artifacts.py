@@ -59,6 +59,13 @@ class Keep:
     origin: Origin
     digests: Mapping[str, str]  # signed, by location
 
+    def packages(self, changes: Iterable[Change]) -> dict[str, Path]:
+        """Those of both directions, by their names here: the kept copy, or else the published file."""
+        sides = (side for change in changes for side in (change.update, change.towards("source")))
+        listed = (each for side in sides for each in side.artifacts if isinstance(each, Package))
+        kept = {self.path(each): self.origin.folder / each.file for each in listed}
+        return {path.name: path if path.exists() else published for path, published in kept.items()}
+
     def path(self, artifact: Artifact) -> Path:
         suffix = Path(artifact.file).suffix if isinstance(artifact, Package) else ""
         return self.folder / f"{self.digests[artifact.location]}{suffix}"
