@@ -27,6 +27,7 @@ def execute(run: Run, command: str, work: Work) -> list[Finding]:
         except Failure as failure:
             findings += failure.findings
         findings += run.report.errors + run.report.warnings
+        findings[:] = map(run.with_group, findings)
     return findings
 
 
@@ -89,7 +90,7 @@ async def judge_cluster(run: Run) -> None:
     for guest in run.guests:
         # A running cluster may still know it, and the flag does no harm if not.
         known = not guest.kubernetes.ever_started and any(peer.configured for peer in run.guests)
-        fix = f"Run `{run.configure_command}{f' --replace {guest.hostname}' * known}`."
+        fix = f"Run `omnia-guest configure{f' --replace {guest.hostname}' * known}`."
         if (state := run.report.nodes[guest.hostname].configuration) != "foreign":
             check = judged(Stage.CONFIGURATION, "configured", guest.hostname, problem.get(state), state, fix)
             run.report.record([check])

@@ -33,7 +33,8 @@ def judge(rows: Sequence[Row], values: Values, needs: Needs, vms: Collection[str
     nodes = list(filter(ours, rows))
     yield from duplicates(rows)
     yield from _group_names(nodes, needs)
-    yield from _cluster_networks(rows, nodes, values)
+    count = min(5, sum(row.role == CONTROL_PLANE for row in nodes)) + len(vms)
+    yield from _cluster_networks(rows, nodes, values, count)
     if vip := values.get("cluster.vip"):
         yield from _vip_is_free(vip, rows, values)
     if nodes:
@@ -131,7 +132,9 @@ def _subnet(nodes: Sequence[Row], values: Values, needs: Needs) -> Iterator[Find
                 )
 
 
-def _cluster_networks(rows: Sequence[Row], nodes: Sequence[Row], values: Values) -> Iterator[Finding]:
+def _cluster_networks(
+    rows: Sequence[Row], nodes: Sequence[Row], values: Values, count: int
+) -> Iterator[Finding]:
     if not any(key.startswith("cluster.") for key in values):
         return
     pods, services = networks = [
@@ -148,7 +151,7 @@ def _cluster_networks(rows: Sequence[Row], nodes: Sequence[Row], values: Values)
             fix = f"Give the {name} a range that the site uses nowhere else."
             yield network.place.finding(message, fix, found=str(network.value))
     # Each node takes a /24. The other bounds are kubeadm's.
-    longest = 24 - (max(len(nodes[:5]), 1) - 1).bit_length()
+    longest = 24 - (max(count, 1) - 1).bit_length()
     for name, network, low, high in (("pod", pods, 8, longest), ("service", services, 12, 28)):
         if not low <= network.value.prefixlen <= high:
             size = "large" if network.value.prefixlen < low else "small"

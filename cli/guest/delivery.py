@@ -75,13 +75,18 @@ def seed(
         show.append(
             f"Left alone: {len(opened.left_alone):,} of other groups; `omnia-guest inventory` lists them."
         )
+    flag = "" if opened.site.is_control_plane else f" --group {opened.admitted.group.name}"
     if rescue:
         show += [
             "One VM at a time, the owner attaches its rescue seed in place of its seed, and reboots it.",
-            "Then `omnia-guest configure` removes the keys that ssh.authorized_keys, if set, does not list.",
+            f"Then `omnia-guest configure{flag}` removes the keys that ssh.authorized_keys, if set, "
+            "does not list.",
         ]
     else:
-        show += [f"Host keys: {made.known_hosts}", "The seeds are secrets. Next: `omnia-guest handoff`."]
+        show += [
+            f"Host keys: {made.known_hosts}",
+            f"The seeds are secrets. Next: `omnia-guest handoff{flag}`.",
+        ]
     data = {"seed_format": format, "rescue": rescue, "seeds": seeds, "known_hosts": made.known_hosts}
     return Result(_about(opened) | data, warnings + made.warnings, show)
 
@@ -124,8 +129,9 @@ def handoff(
     made = handoff_page.handoff(opened.site, release, group, sizes, host, platform or ())
     if not out:
         files.make_private_folder(opened.site.state)
-    path = out or opened.site.state / "handoff.md"
-    path = path / "handoff.md" if path.is_dir() else path
+    name = "handoff.md" if opened.site.is_control_plane else f"handoff-{group.name}.md"
+    path = out or opened.site.state / name
+    path = path / name if path.is_dir() else path
     files.write(path, made.page)
     data = {"page": path, "vms": made.vms}
     return Result(_about(opened) | data, opened.warnings, [made.page, f"This page is in {path}."])

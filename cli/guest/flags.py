@@ -88,7 +88,7 @@ class InventoryFlags:
         if self.input or self.mapping:
             displaced |= {"nodes": None, "worker_nodes": None}
         if self.control_plane:
-            displaced |= {"omnia.mapping": None}
+            displaced |= {"omnia.mapping": None, "vms": None}
         if overrides.keys() & {"key", "trust"}:
             displaced |= {"key": None, "trust": None}
         return read_site_file(self.site_path(), displaced | overrides, flags)

@@ -26,13 +26,15 @@ class _Flags(InventoryFlags):
 )
 def inventory(flags: _Flags) -> Result:
     """List the nodes and the cluster in Omnia's files or site.yml. Connects to nothing."""
+    from ...configure import groups
     from ...inventory.load import take_inventory
-    from ...inventory.rows import CONTROL_PLANE
+    from ...inventory.rows import CONTROL_PLANE, Row
 
     found = take_inventory(flags.read())
 
-    def other(hostname: str) -> str:
-        return "configured with --group" if hostname in found.vms else "left alone"
+    def other(row: Row) -> str:
+        ours = row.hostname in found.vms and row.role in groups.names()
+        return "configured with --group" if ours else "left alone"
 
     data = {
         "nodes": [row.to_json() for row in found.rows],
@@ -42,7 +44,7 @@ def inventory(flags: _Flags) -> Result:
     rows = [
         [
             *(row.hostname, row.address, row.mac, row.role, row.group or None),
-            "configured" if row.role == CONTROL_PLANE else other(row.hostname),
+            "configured" if row.role == CONTROL_PLANE else other(row),
         ]
         for row in found.rows
     ]

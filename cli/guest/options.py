@@ -12,6 +12,7 @@ from .flags import SiteFlags
 if TYPE_CHECKING:
     from ...configure.guests.release_gate import Admitted
     from ...core.findings import Finding
+    from ...inventory.load import Loaded
     from ...inventory.places import Place
     from ...inventory.rows import Row
     from ...inventory.site import ReleaseSettings, Site
@@ -56,7 +57,7 @@ class SiteOptions(SiteFlags):
         loaded = complete(self.read(), Needs(counts, cni=True, group=group))
         admitted = self._admit(loaded.site, group, any_grade)
         beside = None if first else self._admit(loaded.site, catalog.FIRST_GROUP, any_grade)
-        warnings = loaded.warnings + admitted.warnings
+        warnings = loaded.warnings + admitted.warnings + _strays(loaded)
         return Opened(loaded.site, admitted, warnings, loaded.left_alone, loaded.places, beside)
 
     def open_for_delivery(self, *, new_vms: bool = True) -> Opened:
@@ -98,3 +99,18 @@ class SiteOptions(SiteFlags):
         from ...configure.guests.release_gate import admit
 
         return admit(site, group=group, candidate=self.candidate, allow_development=any_grade, disks=disks)
+
+
+def _strays(loaded: "Loaded") -> list["Finding"]:
+    from ...configure import groups
+
+    known, vms = groups.names(), set(loaded.site.vms)
+    return [
+        loaded.places["vms"].finding(
+            f"{row.hostname} is of {row.role}, which this version cannot set up.",
+            "Take it out of `vms`.",
+            error=False,
+        )
+        for row in loaded.left_alone
+        if row.hostname in vms and row.role not in known
+    ]

@@ -9,7 +9,7 @@ from ..guests.guest import Guest
 from ..guests.report import judged
 from ..guests.run import Run
 
-_REPLACE = "Have its owner re-create the VM from a newer release, then run"
+_REPLACE = "Have its owner re-create the VM from a newer release, then run `omnia-guest configure --replace"
 
 
 def check_newcomers(run: Run) -> None:
@@ -26,7 +26,7 @@ def warn_of_members(run: Run) -> None:
         name, build_id = guest.hostname, _build_id(guest)
         if not (guest.kubernetes.ever_started and (release := run.admitted.release_of(build_id))):
             continue
-        fix = f"{_REPLACE} `{run.configure_command} --replace {name}`."
+        fix = f"{_REPLACE} {name}`."
         if run.admitted.withdrawn(build_id):
             message = f"It runs {release.version}, which is withdrawn."
             run.report.warn(Stage.ARTIFACT, message, fix, node=name, field="withdrawn")

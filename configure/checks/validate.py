@@ -56,12 +56,13 @@ def _one(run: Run, guest: Guest) -> Iterator[Check]:
     name, readings, manifest = guest.hostname, guest.readings, guest.read_manifest()
     build_id = manifest.build_id if manifest else None
     release = run.admitted.release_of(build_id or "")
+    scope = "" if run.site.is_control_plane else f" for {run.admitted.group.name}"
     stranger = f"Its disk is of the build {build_id}" if manifest else "Its disk names no omnia-guest build"
     yield judged(
         Stage.PROFILE,
         "build_id",
         name,
-        None if release else f"{stranger}, so it is not from a release that the site trusts.",
+        None if release else f"{stranger}, so it is not from a release that the site trusts{scope}.",
         f"made from {release.version if release else ''}",
         "Create the VM from a trusted release's disk, or add its release to `release` in site.yml.",
         expected=[each.build_id for each in run.admitted.releases],

@@ -53,14 +53,14 @@ async def decide(run: Run) -> Plan | None:
     etcd = await pilot.etcd.members()
     new = [each for each in guests if not each.kubernetes.ever_started and each.address not in _voters(etcd)]
     nodes = await pilot.api.items(CONTROL_PLANE_NODES) if run.options.remove else []
-    removed, unmatched = _named_unlisted(_unlisted(guests, etcd, nodes), run.options.remove)
+    removed, unmatched = named_unlisted(_unlisted(guests, etcd, nodes), run.options.remove)
     run.report.warnings += raise_on_errors(unmatched)
     new = [guest for guest in new if guest.name not in [each.node for each in removed]]
     registered = [guest for guest in new if await pilot.api.get(f"/api/v1/nodes/{guest.name}")]
     plan = _plan_joins(guests, pilot, etcd, registered, removed)
-    consent = list(_consent(guests, plan.replaced, named))
-    run.report.warnings += [each for each in consent if each.severity is Severity.WARNING]
-    raise_on_errors(errors(consent))
+    asked = list(consent(guests, plan.replaced, named))
+    run.report.warnings += [each for each in asked if each.severity is Severity.WARNING]
+    raise_on_errors(errors(asked))
     if plan.joiners or plan.removed:
         _require_quorum(members, await unhealthy(members, patience=patience), len(_voters(etcd)))
     return plan
@@ -106,7 +106,7 @@ def _unlisted(guests: list[Guest], etcd: list[EtcdMember], nodes: list[Object]) 
     return found + [Unlisted(at, None, True, frozenset({at, name} - {""})) for at, name in members.items()]
 
 
-def _named_unlisted(unlisted: list[Unlisted], asked: Sequence[str]) -> tuple[list[Unlisted], list[Finding]]:
+def named_unlisted(unlisted: list[Unlisted], asked: Sequence[str]) -> tuple[list[Unlisted], list[Finding]]:
     """A name that fits none is a mistake, unless none is left: then an earlier run has done the work."""
     named = [each for each in unlisted if each.names & {name.lower() for name in asked}]
     others = ", ".join(each.address or str(each.node) for each in unlisted if each not in named)
@@ -142,7 +142,7 @@ def _plan_joins(
     return Plan(pilot, False, joiners, replaced, learners, [*removed])
 
 
-def _consent(guests: list[Guest], replaced: list[Guest], named: set[str]) -> Iterator[Finding]:
+def consent(guests: list[Guest], replaced: list[Guest], named: set[str]) -> Iterator[Finding]:
     for guest in guests:
         asked, name = named & {guest.hostname, guest.address}, guest.hostname
         if asked and guest.joined:

@@ -180,7 +180,8 @@ def handoff(
         if name not in known
     )
     hostnames = [node.hostname for node in site.nodes]
-    order = Order(release.qcow2.name, release.disk_sha256, sizes, host, site.network, hostnames)
+    apart = hostnames if site.is_control_plane else []  # only a quorum must have hosts of its own
+    order = Order(release.qcow2.name, release.disk_sha256, sizes, host, site.network, apart)
     vms = [
         {
             **node.model_dump(mode="json"),

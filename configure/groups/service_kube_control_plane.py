@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from ...core import events
+from ...core.findings import Stage
 from .. import settings
 from ..addons import addon_states, applying, site_checks, system_pods
 from ..checks import ownership, standing, validate
@@ -84,6 +85,12 @@ async def _join(run: Run, plan: Plan) -> None:
 async def _route(run: Run, plan: Plan) -> None:
     await at_once(networking.add_routes(run, plan.pilot, guest) for guest in run.guests)
     await at_once(networking.move_pods(run, plan.pilot, guest) for guest in run.guests)
+    if plan.joiners and not plan.found and run.site.vms and run.site.cluster.cni == "builtin":
+        message = (
+            f"This gives a new node no route to the pods on the VMs of `vms`, such as {run.site.vms[0]}."
+        )
+        fix = "Run `omnia-guest configure --group NAME` for each group in `vms`."
+        run.report.warn(Stage.APPLICATION, message, fix, field="vms")
 
 
 async def _check_readiness(run: Run, guests: list[Guest], patience: float) -> None:

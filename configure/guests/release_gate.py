@@ -58,9 +58,10 @@ def admit(
     # Programs pass their own objects here, which may have only the keys of the first release.
     releases, warnings = _with_supplements(releases, getattr(site, "supplements", []), trust)
     if group != FIRST_GROUP:  # the site's other releases may be there for the control plane alone
+        warnings += [_refusal(each, group).as_warning() for each in releases if not _allows(each, group)]
         releases = [_with_strength(each, group) for each in releases if _allows(each, group)] or releases
-    for release in releases:
-        _require_group(release, group)
+    if refused := next((each for each in releases if not _allows(each, group)), None):
+        raise Failure(_refusal(refused, group))
     releases = [_with_profile(release, site.profile, group) for release in releases]
     warnings += [each.as_warning() for release in releases for each in watch.withdrawn(release)]
     warnings += [each for release in releases for each in _grade(release, allow_development)]
@@ -91,12 +92,11 @@ def _with_strength(release: Verified, group: str) -> Verified:
     return replace(release, missing=release.missing + grade.missing_for_group(release, group))
 
 
-def _require_group(release: Verified, group: str) -> None:
-    if not _allows(release, group):
-        lacking = "; ".join(release.standing(group).missing)
-        message = f"Release {release.version} does not qualify the group {group}. It lacks: {lacking}."
-        fix = "It needs a group file, a passed record, and approvals from product and validation."
-        raise Failure(Finding(Stage.SCOPE, message, fix, field="group", found=group))
+def _refusal(release: Verified, group: str) -> Finding:
+    lacking = "; ".join(release.standing(group).missing)
+    message = f"Release {release.version} does not qualify the group {group}. It lacks: {lacking}."
+    fix = "It needs a group file, a passed record, and approvals from product and validation."
+    return Finding(Stage.SCOPE, message, fix, field="group", found=group)
 
 
 def _with_profile(release: Verified, name: str | None, group: str) -> Verified:

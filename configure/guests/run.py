@@ -1,7 +1,8 @@
 """One run against a site, and the one place where a guest gets changed."""
 
+import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ...core import events, wait
@@ -89,10 +90,12 @@ class Run:
             **({} if self.site.is_control_plane else {GROUP_KEY: self.admitted.group.name}),
         }
 
-    @property
-    def configure_command(self) -> str:
-        flag = "" if self.site.is_control_plane else f" --group {self.admitted.group.name}"
-        return f"omnia-guest configure{flag}"
+    def with_group(self, finding: Finding) -> Finding:
+        """Advice is written for the control plane. About another group's node, its commands need the flag."""
+        if self.site.is_control_plane or finding.node not in self.report.nodes:
+            return finding
+        named = rf"\g<0> --group {self.admitted.group.name}"
+        return replace(finding, fix=re.sub("`omnia-guest (seed|configure|status)", named, finding.fix))
 
     def stop_on_errors(self) -> None:
         if self.report.errors:

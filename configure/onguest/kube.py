@@ -17,6 +17,7 @@ KUBERNETES = Path("/etc/kubernetes")
 PKI = KUBERNETES / "pki"
 KUBELET_CLIENT = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")  # its certificate, then its key
 AUDIT_POLICY = KUBERNETES / "hardening/audit-policy.yaml"
+KUBELET_HARDENING = KUBERNETES / "patches/kubeletconfiguration-hardening.json"
 _NO_ADMIN = "this node has no admin.conf"
 _CERTIFICATE = r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n"
 
@@ -37,6 +38,7 @@ def _certificates() -> dict[str, str]:
 
 def kubernetes_state() -> dict[str, Any]:
     api_server = read(KUBERNETES / "manifests/kube-apiserver.yaml") or ""
+    hardened_worker = KUBELET_HARDENING.exists() and not (api_server or (PKI / "ca.key").exists())
     return {
         "claim": read(STATE / "claim.json"),
         "certificates": _certificates(),
@@ -46,7 +48,7 @@ def kubernetes_state() -> dict[str, Any]:
         "kubelet_certificate": "".join(re.findall(_CERTIFICATE, read(KUBELET_CLIENT) or "")),
         "kubelet_configured": Path("/var/lib/kubelet/config.yaml").exists(),
         "etcd_data": Path("/var/lib/etcd/member").exists(),
-        "hardened": AUDIT_POLICY.exists() or str(AUDIT_POLICY) in api_server,
+        "hardened": AUDIT_POLICY.exists() or str(AUDIT_POLICY) in api_server or hardened_worker,
     }
 
 

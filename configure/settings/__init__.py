@@ -64,7 +64,7 @@ async def apply_all(run: Run, pilot: Guest) -> None:
 async def apply_to_hosts(run: Run) -> None:
     """For a group that runs no part of the control plane."""
     targets = await parts.targets(run, run.guests)
-    await _record(run, targets, [await _apply(target, parts.OF_HOST) for target in targets])
+    await _record(run, targets, [await _apply(target, parts.OF_OTHER_GROUP) for target in targets])
 
 
 async def _record(run: Run, targets: Sequence[Target], readings: Sequence[list[Reading]]) -> None:

@@ -30,7 +30,7 @@ async def report(run: Run, members: list[Guest]) -> None:
 async def report_hosts(run: Run, members: list[Guest]) -> None:
     """For a group that runs no part of the control plane."""
     run.report.more["drift"], targets = [], await parts.targets(run, parts.readable(run, members))
-    for checks in await at_once(_of_node(target, parts.OF_HOST, ()) for target in targets):
+    for checks in await at_once(_of_node(target, parts.OF_OTHER_GROUP, ()) for target in targets):
         run.report.record(checks)
 
 
@@ -53,7 +53,7 @@ async def _of_node(target: Target, own: Sequence[Part], shared: Sequence[Part]) 
             named.add(key)
             who = _who(target, reading, key) if part in own else "unknown"
             run.report.more["drift"].append({"node": name, **difference, "changed": who})
-            fix = f"Run `{run.configure_command}` to {part.what}, or correct the site."
+            fix = f"Run `omnia-guest configure` to {part.what}, or correct the site."
             finding = refusal(
                 parts.told(difference) + _WHO[who],
                 NEW_VM if needs_new_vm(target, reading) else fix,

@@ -23,6 +23,7 @@ OF_MEMBER = (
     *(*components.ARGUMENTS, hardening.FILE_MODES, hardening.KUBELET_CONFIG),
     *(components.API_NAMES, objects.LABELS, snapshots.SCHEDULE),
 )
+OF_OTHER_GROUP = (*OF_HOST, hardening.FILE_MODES, hardening.KUBELET_CONFIG)
 OF_CLUSTER = (objects.FOR_JOINERS, objects.KUBE_PROXY, objects.COREDNS)
 
 

@@ -34,10 +34,15 @@ def missing_for_production(release: Verified, *, development_key: bool) -> list[
 
 def missing_for_group(release: Verified, group: str) -> list[str]:
     """Of a further group. The profile's values are the disk's, so the first group's record covers them."""
-    strong = any(
-        _is_full_strength(each.model_copy(update={"untested": []})) for each in release.passed(group)
-    )
-    return [] if strong else [f"{FULL_SUITE}, for {group}"]
+    covered = (each.model_copy(update={"untested": []}) for each in release.passed(group))
+    full = [each.attempt.started for each in covered if _is_full_strength(each)]
+    return [f"{need}, for {group}" for need in (_too_old(full, release.judged_at) if full else [FULL_SUITE])]
+
+
+def _too_old(full: list[datetime], at: datetime) -> list[str]:
+    if full and at - max(full) > _OLDEST_RECORD:
+        return [f"a record at most {_OLDEST_RECORD.days} days old (it is of {max(full).date()})"]
+    return []
 
 
 def missing_from_build(release: Verified) -> list[str]:
@@ -90,8 +95,7 @@ def _second_rules(release: Verified) -> list[str]:
     for each in release.approvals:
         needs += dated_ahead(f"an approval from the role {each.approval.role}", each.approval.time, at)
     full = [each.attempt.started for each in release.passed(FIRST_GROUP) if _is_full_strength(each)]
-    if full and at - max(full) > _OLDEST_RECORD:
-        needs.append(f"a record at most {_OLDEST_RECORD.days} days old (it is of {max(full).date()})")
+    needs += _too_old(full, at)
     if unlogged := release.history.unlogged:
         needs.append(f"the whole log of attempts ({layout.ATTEMPT_LOG} lacks {', '.join(unlogged)})")
     return needs

@@ -53,7 +53,10 @@ def _links(site: Site) -> Iterator[Slip]:
         if not all(port.mac for port in nic.nodes.values()) and (nic.mtu or 0) > (network.mtu or USUAL_MTU):
             yield (*at, "mtu"), "A VLAN's MTU cannot exceed that of its NIC.", "Raise network.mtu too."
     claims += [(("network", "routes", at), f"A route to {each.to}") for at, each in enumerate(network.routes)]
-    taken = {f"The VLAN {network.vlan}", *(f"The MAC {node.mac}" for node in site.nodes)}
+    taken = {
+        f"The VLAN {network.vlan}",
+        *(f"The MAC {node.mac}" for node in (*site.nodes, *site.worker_nodes)),
+    }
     for at, claim in claims:
         if claim in taken:
             yield at, f"{claim} is given twice.", "Keep one of the two."

@@ -72,7 +72,7 @@ def test_a_cluster_is_never_shrunk():
 )
 def test_each_replacement_needs_consent(named, findings):
     site = guests(JOINED, BLANK, BLANK)
-    assert [(each.node, each.severity) for each in decide._consent(site, site[1:], named)] == findings
+    assert [(each.node, each.severity) for each in decide.consent(site, site[1:], named)] == findings
 
 
 def test_membership_changes_only_while_all_who_stay_are_healthy():

@@ -9,7 +9,7 @@ from omnia_guest.configure.groups.service_kube_node.readiness import Seen, judge
 from omnia_guest.profiles import catalog
 from omnia_guest.qualify.scenarios import groups as scenarios
 
-from tests.evidence.making import FULL_STRENGTH, Team
+from tests.evidence.making import FULL_STRENGTH, Team, ago
 from tests.inventory.files import MAPPING
 from tests.support import add_record, run_cli
 
@@ -22,7 +22,7 @@ def team(tmp_path):
     return Team(tmp_path)
 
 
-def site(team, *, record=FULL_STRENGTH, roles=("product", "validation"), more="vms: [kw2]\n"):
+def site(team, *, record=FULL_STRENGTH, roles=("product", "validation"), more="vms: [kw2]\n", cluster=""):
     candidate = team.approved(team.candidate())
     if record:
         add_record(candidate, team.signers["qualify"], group=GROUP, **record)
@@ -32,7 +32,7 @@ def site(team, *, record=FULL_STRENGTH, roles=("product", "validation"), more="v
     (path := team.folder / "site.yml").write_text(
         f"release: {team.published(candidate)}\ntrust: {team.trust}\nssh: {{identity: id}}\n"
         "omnia: {mapping: mapping.csv, authorized_keys: id.pub, address: 192.0.2.254}\n"
-        f"cluster: {{vip: 192.0.2.10}}\n{more}"
+        f"cluster: {{vip: 192.0.2.10{cluster}}}\n{more}"
     )
     return lambda *words: run_cli("guest", *words, "--site", path, "--json")
 
@@ -51,8 +51,9 @@ def test_it_is_refused_until_it_has_its_own_record_and_both_approvals(team, comm
     assert (ran.code, words in ran.errors[0]["message"]) == (8, True)
 
 
-def test_an_emulated_record_gives_workers_no_production_grade(team):
-    ran = site(team, record={"accelerator": "tcg", "suite": "full"})("configure", "--group", GROUP)
+@pytest.mark.parametrize("weakness", [{"accelerator": "tcg"}, {"suite": "smoke"}, {"started": ago(200)}])
+def test_a_weak_record_gives_workers_no_production_grade(team, weakness):
+    ran = site(team, record=FULL_STRENGTH | weakness)("configure", "--group", GROUP)
     assert (ran.errors[0]["field"], f"for {GROUP}" in ran.errors[0]["message"]) == ("grade", True)
 
 
@@ -70,7 +71,9 @@ def test_only_the_named_vms_get_seeds_and_none_of_them_the_vip(team):
 
 
 def test_the_owners_page_is_about_workers(team):
-    page = Path(site(team)("handoff", "--group", GROUP).json["page"]).read_text()
+    path = Path(site(team)("handoff", "--group", GROUP).json["page"])
+    page = path.read_text()
+    assert path.name == f"handoff-{GROUP}.md"
     assert "1 VM for Omnia's Service Kubernetes workers" in page
     assert not [word for word in ("etcd", "VRRP", "kcp1") if word in page]
 
@@ -95,6 +98,12 @@ def test_the_site_must_say_which_nodes_are_vms(team, more, words):
 )
 def test_the_control_planes_work_is_refused_for_workers(team, words, field):
     assert site(team)(*words, "--group", GROUP).errors[0]["field"] == field
+
+
+@pytest.mark.parametrize(("prefix", "refused"), [(22, True), (21, False)])
+def test_each_vm_needs_a_subnet_of_the_pod_network(team, prefix, refused):
+    ran = site(team, more="vms: [kw1, kw2]\n", cluster=f", pod_cidr: 10.244.0.0/{prefix}")("seed")
+    assert ["too small" in each["message"] for each in ran.errors] == [True] * refused
 
 
 def test_a_group_is_its_own_files_alone():

@@ -95,6 +95,17 @@ def test_settings_reach_a_worker_and_drift_is_named(network):
 
 
 @pytest.mark.slow
+def test_hardening_is_taken_from_a_worker_and_given_back(network):
+    for wanted in (False, True):
+        site = site_of(network, cluster={"hardening": wanted})
+        (error,) = site.fails(6, "status", *FLAG, *NOW).errors
+        assert f"`omnia-guest configure --group {GROUP}`" in error["fix"]
+        site.ok("configure", *FLAG, *NOW)
+        assert ("podPidsLimit" in network.nodes[1].sh("cat /var/lib/kubelet/config.yaml").stdout) == wanted
+    site_of(network).ok("status", *FLAG, *NOW)
+
+
+@pytest.mark.slow
 def test_workers_are_added_replaced_and_removed(network):
     server, first = network.nodes
     (second,) = network.add("kw2", loaded=True)

@@ -7,7 +7,7 @@ from typing import Any
 from ....core.documents import dump_yaml
 from ....inventory.networkd import HEADER
 from ...checks.cis.rules import CIPHERS
-from ...onguest.kube import AUDIT_POLICY
+from ...onguest.kube import AUDIT_POLICY, KUBELET_HARDENING
 from ...ssh.remote import File
 
 _AUDIT_LOGS = "/var/log/kubernetes/audit"
@@ -41,9 +41,7 @@ VOLUMES = [
 ]
 KUBELET: dict[str, Any] = {"tlsCipherSuites": CIPHERS, "podPidsLimit": 16384, "seccompDefault": True}
 # A patch is the node's own. The cluster's kubelet configuration is also that of Omnia's workers.
-KUBELET_PATCH = File(
-    "/etc/kubernetes/patches/kubeletconfiguration-hardening.json", json.dumps(KUBELET) + "\n"
-)
+KUBELET_PATCH = File(str(KUBELET_HARDENING), json.dumps(KUBELET) + "\n")
 
 
 def arguments(program: str, given: Mapping[str, str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from . import cluster, phases, readiness
 
 
 async def _check_guests(run: Run) -> None:
+    cluster.require_whole(run)
     standing.check_newcomers(run)
     await cluster.check_ports(run)
     await refusals.check(run)

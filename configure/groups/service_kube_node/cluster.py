@@ -2,11 +2,10 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
-from ....core.findings import Failure, Stage
+from ....core.findings import Failure, Finding, Stage
 from ...checks import session as sessions
-from ...cluster import access
+from ...cluster.decide import find_pilot
 from ...guests.guest import Guest, at_once
 from ...guests.kube import API_PORT
 from ...guests.report import Check, judged, refusal
@@ -21,16 +20,18 @@ KUBELET_PORT = 10250
 
 @asynccontextmanager
 async def session(run: Run, lock: bool) -> AsyncIterator[None]:
-    """A change needs the whole control plane, as each node may be given routes. A look needs one node."""
-    control_plane = beside(run)
-    async with sessions.session(run, lock=lock), sessions.session(control_plane, lock=lock):
-        for error in control_plane.report.errors:
-            if lock:
-                run.report.record([Check.failed("control_plane", error)])
-            else:
-                run.report.warnings.append(error.as_warning())
+    """A look needs only one node of the control plane."""
+    async with sessions.session(run, lock=lock), sessions.session(beside(run), lock=lock):
+        run.report.warnings += [error.as_warning() for error in beside(run).report.errors]
         _refuse_strangers(run)
         yield
+
+
+def require_whole(run: Run) -> None:
+    """Before a change, as each node of the control plane may be given routes."""
+    for error in beside(run).report.errors:
+        run.report.warnings.remove(error.as_warning())
+        run.report.record([Check.failed("control_plane", error)])
 
 
 def beside(run: Run) -> Run:
@@ -51,12 +52,11 @@ def _refuse_strangers(run: Run) -> None:
 
 
 async def pilot(run: Run) -> Guest:
-    try:
-        return await access.pilot(access.members(beside(run)))
-    except Failure as failure:
-        fix = "Run `omnia-guest configure` with no --group first: workers need a ready control plane."
-        found = failure.findings or beside(run).report.errors
-        raise Failure(*(replace(each, fix=fix) if not each.node else each for each in found)) from None
+    if found := await find_pilot(sessions.members(beside(run))):
+        return found
+    message = "No API server of the control plane answers."
+    fix = "Run `omnia-guest configure` or `omnia-guest status`, with no --group: workers need it to be ready."
+    raise Failure(Finding(Stage.APPLICATION, message, fix, field="control_plane"))
 
 
 async def check_ports(run: Run) -> None:

@@ -7,17 +7,16 @@ from ....core.findings import Failure, Finding, Stage, raise_on_errors
 from ... import settings
 from ...addons import system_pods
 from ...checks.session import members
-from ...cluster import hardening, kubeadm, skew, tokens
+from ...cluster import decide, hardening, kubeadm, skew, tokens
 from ...cluster.decide import HOSTNAME_NOTE
 from ...cluster.render import kubeadm as config
 from ...cluster.render import pod_network, probe
 from ...cluster.render.hardening import KUBELET_PATCH
 from ...guests.guest import Guest, at_once
 from ...guests.kube import Object
-from ...guests.report import refusal
 from ...guests.run import Run
 from ...images import node_images
-from ...phases import finish, networking, prepare, repair, replacement
+from ...phases import finish, networking, prepare, replacement
 from .. import Phase
 from . import cluster
 
@@ -34,34 +33,32 @@ class Plan:
 
 async def plan(run: Run) -> Plan:
     await settings.undo_unconfirmed(run)
-    pilot = await cluster.pilot(run)
-    ours = await pilot.api.items(cluster.NODES)
-    stale = [_named(run, name, ours) for name in run.options.remove]
-    joiners = [guest for guest in run.guests if not guest.joined]
+    try:
+        pilot = await cluster.pilot(run)
+    except Failure:
+        if members(run):  # a key must go even while the cluster is down
+            await settings.apply_without_api(run)
+        raise
+    listed, nodes = {guest.name for guest in run.guests}, await pilot.api.items(cluster.NODES)
+    others = [_unlisted(node) for node in nodes if node["metadata"]["name"] not in listed]
+    removed, unmatched = decide.named_unlisted(others, run.options.remove)
+    run.report.warnings += raise_on_errors(unmatched)
+    new = [guest for guest in run.guests if not guest.kubernetes.ever_started]
+    replaced = [guest for guest in new if await pilot.api.get(f"/api/v1/nodes/{guest.name}")]
     asked = {name.lower() for name in run.options.replace}
-    for guest in run.guests:
-        known = await pilot.api.get(f"/api/v1/nodes/{guest.name}")
-        if known and not guest.kubernetes.ever_started:
-            if not asked & {guest.hostname, guest.address}:
-                message = f"The cluster has a Node {guest.name}, and this VM has never joined."
-                fix = f"If the VM was re-created, add --replace {guest.hostname}. Nothing was changed."
-                raise Failure(refusal(message, fix, "replace", guest.hostname))
-            stale.append(guest.name)
-    return Plan(pilot, joiners, [name for name in stale if name])
+    run.report.warnings += raise_on_errors(decide.consent(run.guests, replaced, asked))
+    stale = [*(str(each.node) for each in removed), *(guest.name for guest in replaced)]
+    return Plan(pilot, [guest for guest in run.guests if not guest.joined], stale)
 
 
-def _named(run: Run, name: str, nodes: list[Object]) -> str:
-    """The Node that has this hostname or address. With none, an earlier run may have done the work."""
-    for node in nodes:
-        known = {each["address"] for each in node["status"].get("addresses", [])}
-        if name.lower() in {node["metadata"].get("annotations", {}).get(HOSTNAME_NOTE), *known}:
-            return str(node["metadata"]["name"])
-    listed = {run.node_name(node) for node in run.site.nodes}
-    others = ", ".join(sorted({node["metadata"]["name"] for node in nodes} - listed))
-    fix = f"Name one of those that the site does not list: {others}." if others else "Leave that flag out."
-    said = Finding(Stage.INPUT, f"--remove {name} is not one of the group's Nodes.", fix, field="remove")
-    run.report.warnings += raise_on_errors([said if others else said.as_warning()])
-    return ""
+def _unlisted(node: Object) -> decide.Unlisted:
+    about, held = node["metadata"], node["status"].get("addresses", [])
+    names = {
+        about["name"],
+        about.get("annotations", {}).get(HOSTNAME_NOTE),
+        *(each["address"] for each in held),
+    }
+    return decide.Unlisted(None, about["name"], False, frozenset(filter(None, names)))
 
 
 async def _check_skew(run: Run, plan: Plan) -> None:
@@ -89,11 +86,7 @@ async def _remove_stale(run: Run, plan: Plan) -> None:
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
-    async def one(guest: Guest) -> None:
-        await repair.kernel(run, guest)
-        await prepare.prepare(run, guest)
-
-    await at_once(map(one, plan.joiners))
+    await at_once(prepare.prepare(run, guest) for guest in plan.joiners)
 
 
 async def _provide_images(run: Run, plan: Plan) -> None:
@@ -111,7 +104,8 @@ async def _provide_images(run: Run, plan: Plan) -> None:
 
 async def _join(run: Run, plan: Plan) -> None:
     pilot, token = plan.pilot, tokens.new_token()
-    hardened = await hardening.for_joiners(run, pilot)
+    asked = run.site.cluster.hardening
+    hardened = await hardening.for_joiners(run, pilot) if asked is None else asked
 
     async def start(guest: Guest) -> None:
         if not guest.kubernetes.ever_started:
@@ -150,8 +144,9 @@ async def _label(run: Run, plan: Plan) -> None:
             await run.until(guest, "the kubelet to register", partial(plan.pilot.api.get, path))
         await kubeadm.retried(plan.pilot, partial(plan.pilot.api.patch, path, marks))
 
-    labelled = {node["metadata"]["name"] for node in await plan.pilot.api.items(cluster.NODES)}
-    bare = [guest for guest in run.guests if guest.name not in labelled or guest in plan.joiners]
+    held = (node["metadata"] for node in await plan.pilot.api.items(cluster.NODES))
+    noted = {each["name"]: each.get("annotations", {}).get(HOSTNAME_NOTE) for each in held}
+    bare = [guest for guest in run.guests if noted.get(guest.name) != guest.hostname or guest in plan.joiners]
     await at_once(run.change(guest, "mark the node as a worker", partial(mark, guest)) for guest in bare)
 
 

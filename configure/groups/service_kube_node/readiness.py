@@ -1,13 +1,12 @@
 """A worker is ready when its pod and the control plane's reach each other, and that holds."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 
 from ....core import events, wait
-from ....core.findings import Stage
+from ....core.findings import Failure, Stage
 from ...cluster import ours
 from ...cluster.render import probe
 from ...guests.guest import Guest, at_once
@@ -38,15 +37,20 @@ class Seen:
 
 
 async def check(run: Run, guests: list[Guest], patience: float) -> None:
-    pilot, deadline = await cluster.pilot(run), wait.Deadline(patience)
+    deadline = wait.Deadline(patience)
     steady: wait.Deadline | None = None
     tries = growing_patience(run.pace.probe)
 
     async def look() -> list[Check] | None:
         nonlocal steady
         held = run.options.settle == 0 or (steady is not None and steady.passed)
-        seen, servers = await _observe(run, pilot, guests, tries if not (steady or deadline.passed) else None)
-        checks = [check for each in seen for check in judge(each, servers)]
+        try:
+            seen, servers = await _observe(run, guests, None if steady or deadline.passed else tries)
+            checks = [check for each in seen for check in judge(each, servers)]
+        except Failure as failure:
+            if not (isinstance(failure, Unanswered) or failure.findings[0].field == "control_plane"):
+                raise
+            checks = [Check.failed("control_plane", failure.findings[0])]
         passed = all(check.passed for check in checks)
         steady = (steady or wait.Deadline(run.options.settle)) if passed else None
         return checks if (held if passed else deadline.passed) else None
@@ -58,8 +62,8 @@ async def check(run: Run, guests: list[Guest], patience: float) -> None:
         )
     run.report.record(checks or ())
     for guest in guests:
-        ready = all(each.passed for each in checks or () if each.node == guest.hostname)
-        run.report.nodes[guest.hostname].application = "ready" if ready else "not-ready"
+        if own := [each.passed for each in checks or () if each.node == guest.hostname]:  # else it is unknown
+            run.report.nodes[guest.hostname].application = "ready" if all(own) else "not-ready"
     await at_once(host.warn_if_unmounted(run, guest) for guest in guests)
 
 
@@ -68,7 +72,7 @@ def judge(seen: Seen, servers: set[str]) -> Iterator[Check]:
     checked = partial(judged, Stage.APPLICATION, node=seen.hostname, fix=_FIX)
     problem = f"It does not run {', '.join(seen.stopped)}." if seen.stopped else None
     yield checked("services", problem=problem, detail=", ".join(SERVICES))
-    why = condition(seen.node).get("message", "no API server listed it")
+    why = condition(seen.node).get("message", "the API does not list it as a worker")
     yield checked(
         "node_ready", problem=None if is_ready(seen.node) else f"It is not Ready: {why}", detail="Ready"
     )
@@ -90,28 +94,28 @@ def judge(seen: Seen, servers: set[str]) -> Iterator[Check]:
 
 
 async def _observe(
-    run: Run, pilot: Guest, guests: list[Guest], tries: Iterator[float] | None
+    run: Run, guests: list[Guest], tries: Iterator[float] | None
 ) -> tuple[list[Seen], set[str]]:
+    pilot, paths = await cluster.pilot(run), (_PROXIES, probe.pods_of(PROBE), probe.PODS)
+    nodes = {node["metadata"]["name"]: node for node in await pilot.api.items(cluster.NODES)}
+    proxies, probes, servers = [ready_pods(await pilot.api.items(path)) for path in paths]
     down = await at_once(guest.remote.call(stopped) for guest in guests)
     seen = {
-        guest: Seen(guest.hostname, [name for name in names if name in SERVICES])
+        guest: Seen(
+            guest.hostname,
+            [name for name in names if name in SERVICES],
+            nodes.get(guest.name, {}),
+            guest.name in proxies if ours.proxy_is_ours(run) else None,
+        )
         for guest, names in zip(guests, down, strict=True)
     }
-    servers: dict[str, Object] = {}
-    with suppress(Unanswered):  # then no node is seen to be Ready
-        paths = (cluster.NODES, _PROXIES, probe.pods_of(PROBE), probe.PODS)
-        nodes, *pods = await at_once(map(pilot.api.items, paths))
-        proxies, probes, servers = map(ready_pods, pods)
-        for guest, each in seen.items():
-            each.node = next((node for node in nodes if node["metadata"]["name"] == guest.name), {})
-            each.proxy = guest.name in proxies if ours.proxy_is_ours(run) else None
-        running = [guest for guest in guests if guest.name in probes]
-        seconds = next(tries) if tries and running else None
-        # Each worker tries the next one, so that the work does not grow with their square.
-        await at_once(
-            _traffic(pilot, seen[guest], probes[guest.name], servers, probes[peer.name], seconds)
-            for guest, peer in zip(running, running[1:] + running[:1], strict=True)
-        )
+    running = [guest for guest in guests if guest.name in probes]
+    seconds = next(tries) if tries and running else None
+    # Each worker tries the next one, so that the work does not grow with their square.
+    await at_once(
+        _traffic(pilot, seen[guest], probes[guest.name], servers, probes[peer.name], seconds)
+        for guest, peer in zip(running, running[1:] + running[:1], strict=True)
+    )
     return list(seen.values()), {pod["metadata"]["name"] for pod in servers.values()}
 
 
