@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from ..core import aliases
 from ..core.findings import Failure, Finding, Stage
 from . import groups
 from .checks import cis, ownership, standing
@@ -16,6 +17,7 @@ from .guests.guest import at_once
 from .guests.report import judged
 from .guests.run import Run
 
+aliases.serve(__name__)
 Work = Callable[[Run], Awaitable[object]]
 
 

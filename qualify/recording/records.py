@@ -34,7 +34,7 @@ def of_run(release: Verified, run: Run, suite: str) -> Record:
         "suite": suite,
         "untested": untested,
     }
-    fields["group"] = run.plan.scenarios[0].group
+    fields["group"] = next((each.scenario.group for each in outcomes), FIRST_GROUP)
     return judged(_record(release, release.profile, **fields, **_what_ran(run, outcomes)))
 
 

@@ -130,12 +130,7 @@ LATE_SEED = Scenario(
 )
 
 
-def suites(group: str = catalog.FIRST_GROUP) -> dict[str, list[Scenario]]:
-    if group != catalog.FIRST_GROUP:
-        if group not in (known := groups.suites()):
-            fix = f"Name one of: {', '.join([catalog.FIRST_GROUP, *known])}."
-            raise Failure(Finding(Stage.INPUT, f"The lab has no scenario for {group!r}.", fix, field="group"))
-        return known[group]
+def suites() -> dict[str, list[Scenario]]:
     # The longest comes first, so that the other workers get through the rest meanwhile.
     full = [THREE_NODES, AGENT, WRONG_HARDWARE, LATE_SEED, BIOS, E1000, NO_SEED, RELEASE_SEED, *SCENARIOS]
     return {"smoke": [ONE_NODE], "full": full}
@@ -151,7 +146,10 @@ def to_explore(nodes: int, configure: bool) -> Scenario:
 
 
 def suite(name: str, group: str = catalog.FIRST_GROUP) -> list[Scenario]:
-    known = suites(group)
+    by_group = {catalog.FIRST_GROUP: suites(), **groups.suites()}
+    if not (known := by_group.get(group)):
+        fix = f"Name one of: {', '.join(by_group)}."
+        raise Failure(Finding(Stage.INPUT, f"The lab has no scenario for {group!r}.", fix, field="group"))
     if name not in known:
         fix = f"Name one of: {', '.join(known)}. `omnia-release qualify` also takes a suite's file."
         raise Failure(Finding(Stage.INPUT, f"There is no suite {name!r}.", fix, field="suite"))

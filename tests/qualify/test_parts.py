@@ -208,3 +208,18 @@ def test_our_records_replay_without_consent_and_say_what_was_left_out(lab, tmp_p
     ran = lab.command("replay", "")
     assert [each["suite"] for each in ran.json["records"]] == ["smoke"]
     assert [each["field"] for each in ran.json["findings"]] == ["allow-code"]
+
+
+def test_a_further_group_gets_a_record_of_its_own_which_replays(lab, tmp_path):
+    worker = "--group service_kube_node"
+    lab.command("qualify", f"{worker} --suite full --shard 1/1")
+    record = lab.command("merge", "full-1-of-1").json["record"]
+    assert (record["group"], record["verdict"]) == ("service_kube_node", "qualified")
+    assert run_cli("release", "publish", lab.candidate, "--key", "keys/release.key", "--json").code == 3
+    lab.command("qualify", "--suite smoke")
+    again = lab.command("replay", "").json
+    ran = {each["group"]: [scenario["name"] for scenario in each["scenarios"]] for each in again["records"]}
+    assert ran == {"service_kube_control_plane": ["one-node"], "service_kube_node": ["one-worker"]}
+    assert again["differences"] == []
+    for words in ("--group slurm_node", f"{worker} --suite own.yml"):
+        assert [each["field"] for each in lab.command("qualify", words, 2).errors] == ["group"]
