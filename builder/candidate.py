@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
 from ..core import events, files
@@ -45,18 +44,16 @@ def build(settings: BuildSettings, out: Path, signer: Signer) -> str:
     ):
         with files.scratch(pipeline.stages.folder) as work, ThreadPoolExecutor(3) as beside:
             formats = Formats(pipeline, work)
-            # The contents take longest, and one core at a time, so they begin first.
-            listed = cache(lambda: beside.submit(copy_context().run, contents.gather, pipeline, rules))
-            disk = formats.qcow2(listed)
+            disk = formats.qcow2()
             # guestfs keeps one core busy, so the other work gets the rest.
             written = beside.submit(
                 copy_context().run, lambda: write_reproducible(pipeline, disk, formats.zstd(), folder)
             )
-            listed()
+            listed = beside.submit(copy_context().run, contents.gather, pipeline, rules)
             judged = beside.submit(copy_context().run, hardening.gather, pipeline)
             report = formats.inspection(disk).path.read_bytes()
             disks = written.result()
-            gathered, scanned = listed().result(), judged.result()
+            gathered, scanned = listed.result(), judged.result()
         with events.step("Sign the candidate"):
             catalog.export(folder / layout.PROFILES)
             files.write(folder / inspection.RESULT, report)
