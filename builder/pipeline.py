@@ -144,12 +144,8 @@ class Formats:
         self._pipeline.write_raw(self._work / "disk.raw")
         return self._work / "disk.raw"
 
-    def qcow2(self, meanwhile: Callable[[], object] = lambda: None) -> Made:
-        """`meanwhile` is called as soon as the root is there, unless the disk is cached."""
-
+    def qcow2(self) -> Made:
         def write(to: Path) -> None:
-            if self._pipeline.root:
-                meanwhile()
             raw = self.raw
             with events.step("Write the qcow2"):
                 qcow2.write(raw, to)

@@ -42,8 +42,6 @@ def measure(setting: Setting) -> Figures:
 
     child("compress", "compress", setting.lock, elements.BUNDLED)
     figures["compress"] = sum(figures[f"compress: {s}"] for s in ("Write the qcow2", "Compress the raw disk"))
-    for stage in (*(work / "cache/stages").glob("qcow2-*"), *(work / "cache/stages").glob("zstd-*")):
-        shutil.rmtree(stage)  # in a real build the evidence overlaps with them, and so does its memory
     locked = ("--lock", setting.lock, "--offline")
     figures["evidence"] = build("evidence", *locked)
     figures["unchanged"] = statistics.median(build("unchanged", *locked) for _ in range(3))

@@ -1,16 +1,19 @@
 """Pinned conda-forge packages, fetched by channel name. Nothing is solved and no script is run."""
 
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.findings import Failure
+from ...core import process
+from ...core.findings import Failure, Stage
 from ...core.secrets import Url
 from ..store import cache, pool
 from . import download
 from .lock import CondaPackage
 
 __all__ = ["CondaPackage", "extract", "fetch", "unpacked"]
+_EXTRACT = "import sys; from rattler.package_streaming import extract; extract(*sys.argv[1:])"
 
 
 def fetch(package: CondaPackage, *, offline: bool = False) -> Path:
@@ -18,13 +21,13 @@ def fetch(package: CondaPackage, *, offline: bool = False) -> Path:
 
 
 def extract(package: CondaPackage, to: Path, *, offline: bool = False) -> None:
-    from rattler import package_streaming
-
     # rattler tells the format from the file's name.
     named = to.with_name(package.filename)
     named.symlink_to(fetch(package, offline=offline))
     try:
-        package_streaming.extract(named, to)
+        # In a process of its own, as rattler would hold up every other thread of ours.
+        argv: process.Argv = [*process.TIED, "nice", sys.executable, "-P", "-c", _EXTRACT, named, to]
+        process.run(argv, stage=Stage.ARTIFACT, timeout=1800)
     finally:
         named.unlink()
 
