@@ -1,7 +1,6 @@
 """One look at the cluster, from each of its nodes."""
 
 import asyncio
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -66,14 +65,6 @@ async def observe_traffic(view: View, guests: list[Guest], seconds: float | None
             )
 
     await at_once(one(guest, seen) for guest, seen in zip(guests, view.nodes, strict=True))
-
-
-def growing_patience(longest: float) -> Iterator[float]:
-    """For each try of the traffic that failed. One that comes before DNS is up hangs for all of its time."""
-    seconds = 2.0
-    while True:
-        yield min(seconds, longest)
-        seconds = min(seconds + 2, longest)
 
 
 async def fetch(

@@ -1,9 +1,7 @@
-"""Wait for readiness, and require it to hold."""
+"""Wait for the control plane's readiness, and record it."""
 
 import asyncio
-from math import inf
 
-from ...core import events, wait
 from ...core.findings import Finding, Stage
 from ..guests.crashloop import CrashWatch, FaultWatch, control_plane_pods, last_words
 from ..guests.guest import Guest, at_once
@@ -12,7 +10,8 @@ from ..guests.report import Check, judged
 from ..guests.run import Run
 from . import causes, diagnosis, judge
 from .facts import Facts
-from .observe import View, growing_patience, observe, observe_traffic, observe_workers
+from .observe import View, observe, observe_traffic, observe_workers
+from .settling import Look, Settling
 from .survey import survey
 
 
@@ -20,56 +19,37 @@ async def settle(run: Run, guests: list[Guest], patience: float) -> View:
     """Record the checks of the last look: the one that ended the settling time, or the wait."""
     expected = {run.node_name(node): str(node.address) for node in run.site.nodes}
     watches = [CrashWatch(guest, Stage.APPLICATION) for guest in guests]
-    deadline = wait.Deadline(patience)
-    steady: wait.Deadline | None = None
-    told: set[str] = set()
+    settling = Settling(run, patience)
     facts: Facts | None = None
+    crashes: list[Finding] = []
     faults, doomed = FaultWatch(guests[0]), False
-    tries = growing_patience(run.pace.probe)
 
-    async def look() -> tuple[View, list[Check], list[Finding]] | None:
-        nonlocal steady, facts, doomed
-        held = run.options.settle == 0 or (steady is not None and steady.passed)
+    async def look() -> Look[View]:
+        nonlocal facts, crashes, doomed
         view, looping = await asyncio.gather(
             observe(guests, run.vip), at_once(each.look() for each in watches)
         )
-        checks, crashes = (
-            judge.judge_control_plane(view, expected),
-            [each for found in looping for each in found],
-        )
-        last = deadline.passed or bool(crashes) or doomed
+        crashes = [each for found in looping for each in found]
+        checks = [Check.failed("crash_loop", each) for each in crashes]
+        checks += judge.judge_control_plane(view, expected)
+        last = settling.deadline.passed or bool(crashes) or doomed
         if last or all(check.passed for check in checks):  # the costly part
-            if facts and steady:  # what it reads does not flicker
-                await observe_traffic(view, guests)
+            traffic = observe_traffic(view, guests, settling.probe_seconds(last))
+            if facts and settling.steady:  # what it reads does not flicker
+                await traffic
             else:
-                traffic = observe_traffic(view, guests, None if last else next(tries))
                 facts, _ = await asyncio.gather(survey(run), traffic)
             checks += [*judge.judge_traffic(view), *judge.judge_ports(facts)]
             checks += diagnosis.checks(facts, causes.matches(facts))
-        failing = {check.name for check in checks if not check.passed}
-        if last if failing or crashes else held:
-            return view, checks, crashes
-        steady = None if failing else steady or wait.Deadline(run.options.settle)
-        if failing - told:
-            told.update(failing)
-            events.note(f"waiting for: {', '.join(sorted(failing))}")
-        doomed = bool(failing and await faults.look([check.finding for check in checks if check.finding]))
-        return None
+        found = Look(view, checks, last)
+        findings = [check.finding for check in checks if check.finding]
+        doomed = bool(found.failing and not last and await faults.look(findings))
+        return found
 
-    def pause() -> float:
-        """The last look begins as the settling time ends."""
-        return steady.left if steady else run.pace.poll * 2
-
-    # `look` keeps the deadline, as settling that began in time may outlast it.
-    ended = await wait.until_async(look, timeout=inf, interval=pause, eager=True)
-    assert ended
-    view, checks, crashes = ended
-    failing = not all(check.passed for check in checks)
-    checks = [Check.failed("crash_loop", finding) for finding in crashes] + checks
-    if failing and not crashes:
+    ended = await settling.until_over(look)
+    view, checks = ended.seen, ended.checks
+    if ended.failing and not crashes:
         checks = [check for found in await at_once(map(_stopped, guests)) for check in found] + checks
-    if not failing and not crashes and run.options.settle:
-        checks.append(Check("settled", None, f"ready at every look for {run.options.settle:g} s"))
     _record(run, view, checks)
     run.report.warnings += causes.warnings(facts) if facts else ()
     if view.pilot:

@@ -1,11 +1,10 @@
 """A worker is ready when its pod and the control plane's reach each other, and that holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf
 
-from ....core import events, wait
+from ....core import events
 from ....core.findings import Failure, Stage
 from ...cluster import ours
 from ...cluster.render import probe
@@ -14,7 +13,8 @@ from ...guests.kube import Object, Unanswered, condition, is_ready
 from ...guests.report import Check, judged
 from ...guests.run import Run
 from ...onguest.pods import stopped
-from ...readiness.observe import SERVICE, fetch, growing_patience, ready_pods
+from ...readiness.observe import SERVICE, fetch, ready_pods
+from ...readiness.settling import Look, Settling
 from ...settings import host
 from . import cluster
 from .phases import PROBE
@@ -37,32 +37,24 @@ class Seen:
 
 
 async def check(run: Run, guests: list[Guest], patience: float) -> None:
-    deadline = wait.Deadline(patience)
-    steady: wait.Deadline | None = None
-    tries = growing_patience(run.pace.probe)
+    settling = Settling(run, patience)
 
-    async def look() -> list[Check] | None:
-        nonlocal steady
-        held = run.options.settle == 0 or (steady is not None and steady.passed)
+    async def look() -> Look[None]:
+        last = settling.deadline.passed
         try:
-            seen, servers = await _observe(run, guests, None if steady or deadline.passed else tries)
+            seen, servers = await _observe(run, guests, partial(settling.probe_seconds, last))
             checks = [check for each in seen for check in judge(each, servers)]
         except Failure as failure:
             if not (isinstance(failure, Unanswered) or failure.findings[0].field == "control_plane"):
                 raise
             checks = [Check.failed("control_plane", failure.findings[0])]
-        passed = all(check.passed for check in checks)
-        steady = (steady or wait.Deadline(run.options.settle)) if passed else None
-        return checks if (held if passed else deadline.passed) else None
+        return Look(None, checks, last)
 
     with events.step("Check readiness"):
-        # `look` keeps the deadline, as settling that began in time may outlast it.
-        checks = await wait.until_async(
-            look, timeout=inf, interval=lambda: steady.left if steady else run.pace.poll * 2, eager=True
-        )
-    run.report.record(checks or ())
+        checks = (await settling.until_over(look)).checks
+    run.report.record(checks)
     for guest in guests:
-        if own := [each.passed for each in checks or () if each.node == guest.hostname]:  # else it is unknown
+        if own := [each.passed for each in checks if each.node == guest.hostname]:  # else it is unknown
             run.report.nodes[guest.hostname].application = "ready" if all(own) else "not-ready"
     await at_once(host.warn_if_unmounted(run, guest) for guest in guests)
 
@@ -94,7 +86,7 @@ def judge(seen: Seen, servers: set[str]) -> Iterator[Check]:
 
 
 async def _observe(
-    run: Run, guests: list[Guest], tries: Iterator[float] | None
+    run: Run, guests: list[Guest], probe_seconds: Callable[[], float | None]
 ) -> tuple[list[Seen], set[str]]:
     pilot, paths = await cluster.pilot(run), (_PROXIES, probe.pods_of(PROBE), probe.PODS)
     nodes = {node["metadata"]["name"]: node for node in await pilot.api.items(cluster.NODES)}
@@ -110,7 +102,7 @@ async def _observe(
         for guest, names in zip(guests, down, strict=True)
     }
     running = [guest for guest in guests if guest.name in probes]
-    seconds = next(tries) if tries and running else None
+    seconds = probe_seconds() if running else None
     # Each worker tries the next one, so that the work does not grow with their square.
     await at_once(
         _traffic(pilot, seen[guest], probes[guest.name], servers, probes[peer.name], seconds)
