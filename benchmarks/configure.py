@@ -27,7 +27,7 @@ from omnia_guest.profiles.guest import MANIFEST_PATH, GuestManifest
 
 from tests.cluster.nodes import Network, Node
 from tests.cluster.site import CONTAINERS_ONLY, VIP, Site, built_tree
-from tests.compatibility.released import RELEASED, ROOT, released_code
+from tests.compatibility.released import MAKE_RELEASE, RELEASED, ROOT, released_code
 
 from . import turns
 
@@ -39,11 +39,6 @@ TARGETS = [
         f"a configure that changes nothing / {RELEASED}", "no change", [f"no change, {RELEASED}"], 0.7
     ),
 ]
-_RELEASE = """\
-import pathlib, sys
-from tests.cluster.site import release_for
-release_for(*map(pathlib.Path, sys.argv[1:]))
-"""
 # In a process of its own, as a user runs it.
 _AGAIN = """\
 import contextlib, sys, types
@@ -67,7 +62,7 @@ def product(tree: Path, released: Path) -> dict[str, float]:
                 process.run(argv, stage=Stage.CONFIGURATION, timeout=600, cwd=code, env=env)
             return time.monotonic() - started
 
-        timed(released, _RELEASE, tree, network.folder)  # one that both sides can read
+        timed(released, MAKE_RELEASE, tree, network.folder)
         site = Site(network, network.add(*NAMES))
         started = time.monotonic()
         site.ok("configure", tuning=CONTAINERS_ONLY)

@@ -6,6 +6,12 @@ from pathlib import Path
 import pytest
 
 RELEASED, ROOT = "31ac48b", Path(__file__).parents[2]
+# For that code to run, given a root tree and a folder: it makes a release that both versions can read.
+MAKE_RELEASE = """\
+import pathlib, sys
+from tests.cluster.site import release_for
+release_for(*map(pathlib.Path, sys.argv[1:]))
+"""
 
 
 def released_code(folder):

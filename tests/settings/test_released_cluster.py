@@ -9,7 +9,7 @@ import pytest
 from tests.cluster import hardened
 from tests.cluster.nodes import Network, snapshot
 from tests.cluster.site import blamed
-from tests.compatibility.released import released_code
+from tests.compatibility.released import MAKE_RELEASE, released_code
 from tests.operations import stand_ins
 from tests.operations.registry import Registry
 from tests.settings import oim as oims
@@ -17,11 +17,6 @@ from tests.settings.live import NOW, Changing, command_line
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 BUILD = "from tests.cluster.site import built_tree; print(built_tree())"
-RELEASE = """\
-import pathlib, sys
-from tests.cluster.site import release_for
-release_for(*map(pathlib.Path, sys.argv[1:]))
-"""
 CONFIGURE = """\
 import contextlib, sys, types
 from tests.cluster import site
@@ -63,7 +58,7 @@ def lab(released):
         Network(tree, ["10.77.0.2"], ["time.example.org"]) as network,
         Registry(network).serving() as registry,
     ):
-        released(RELEASE, tree, network.folder)
+        released(MAKE_RELEASE, tree, network.folder)
         registry.put(tree, "probe", stand_ins.TOOL.partition("/")[2])
         network.key.write_public_key(f"{network.identity}.pub")
         lab = Changing(network, network.add("kcp1", "kcp2", "kcp3", loaded=True))
