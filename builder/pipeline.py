@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -17,7 +16,7 @@ from .image import disk, host, inspection, qcow2
 from .inputs import Inputs
 from .kubernetes import binaries
 from .rootfs import elements, guest_tools, ownership
-from .sources import bundled, site_downloads, upstream
+from .sources import bundled, conda, site_downloads, upstream
 from .sources.settings import BuildSettings
 from .store import cache, tree
 from .store.code import reached_from
@@ -78,18 +77,16 @@ class Pipeline:
 
     def _prepare(self, work: Path, out: Path) -> None:
         offline = self.settings.offline
-
-        def unpack() -> dict[str, Path]:
-            upstream.restore(self.lock, self.settings)
-            blobs = site_downloads.site_files(self.lock, self.inputs.config, offline=offline)
-            binaries.unpack(self.lock, blobs, work, offline=offline)
-            return blobs
-
+        # On this thread, where Ctrl-C ends a slow download.
+        upstream.restore(self.lock, self.settings)
+        blobs = site_downloads.site_files(self.lock, self.inputs.config, offline=offline)
+        for package in self.lock.conda:
+            conda.fetch(package, offline=offline)
         with ThreadPoolExecutor(1) as beside:  # dpkg leaves a core idle
-            unpacked = beside.submit(copy_context().run, unpack)
+            unpacked = beside.submit(binaries.unpack, self.lock, blobs, work, offline=offline)
             root = self.base / "tree"
         with events.step("Assemble Kubernetes' images"):
-            kubernetes.prepare(self.lock, unpacked.result(), root, work, out, offline=offline)
+            kubernetes.assemble(self.lock, blobs, unpacked.result(), root, work, out)
 
     def _configure(self, work: Path, out: Path) -> None:
         (work / "inputs/kubernetes").symlink_to(self.kubernetes)

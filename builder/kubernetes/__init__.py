@@ -1,7 +1,9 @@
 """The Kubernetes stage: the node's programs and the bundled images, laid out as in the guest."""
 
+import os
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..rootfs import guest_tools
@@ -16,13 +18,18 @@ def prepare(
     lock: Lock, blobs: Mapping[str, Path], base: Path, work: Path, out: Path, *, offline: bool
 ) -> None:
     """`blobs` holds the files of the lock's programs and images, by digest."""
-    bin = binaries.gather(lock, blobs, base, work, offline=offline)
+    assemble(lock, blobs, binaries.unpack(lock, blobs, work, offline=offline), base, work, out)
+
+
+def assemble(lock: Lock, blobs: Mapping[str, Path], bin: Path, base: Path, work: Path, out: Path) -> None:
+    """The part of `prepare` that needs Debian's tree, `base`. `bin` holds the unpacked programs."""
+    binaries.check_versions(lock, bin, base)
     pause_tag = _pause_tag(lock, base, bin)
     assembler = images.Assembler(base, work)
-    bundled = {
-        key: (f"{REPOSITORY}/{key}:{recipe.tag}", assembler.assemble(recipe))
-        for key, recipe in images.recipes(lock, base, bin, pause_tag).items()
-    }
+    recipes = images.recipes(lock, base, bin, pause_tag)
+    with ThreadPoolExecutor(os.cpu_count()) as workers:  # zstd gives a layer of this size one thread
+        made = dict(zip(recipes, workers.map(assembler.assemble, recipes.values()), strict=True))
+    bundled = {key: (f"{REPOSITORY}/{key}:{recipe.tag}", made[key]) for key, recipe in recipes.items()}
     for image in lock.images:
         name = f"{REPOSITORY}/pause:{pause_tag}" if image.key == "pause" else image.name
         bundled[image.key] = (name, {blob.sha256: blobs[blob.sha256] for blob in image.blobs})

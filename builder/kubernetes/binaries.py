@@ -17,11 +17,14 @@ _VERSION_ARGUMENTS = {"kubeadm": ("version", "--output", "short"), "kubectl": ("
 
 def gather(lock: Lock, blobs: Mapping[str, Path], base: Path, work: Path, *, offline: bool) -> Path:
     """A folder of the programs, which are of the lock's version."""
-    bin = work / "bin" if (work / "bin").exists() else unpack(lock, blobs, work, offline=offline)
+    check_versions(lock, bin := unpack(lock, blobs, work, offline=offline), base)
+    return bin
+
+
+def check_versions(lock: Lock, bin: Path, base: Path) -> None:
     # conda-forge's are one build, pinned by us.
     for name in needed([image.key for image in lock.images]) if lock.programs else ["kubeadm"]:
         _check(bin / name, lock.kubernetes, base)
-    return bin
 
 
 def unpack(lock: Lock, blobs: Mapping[str, Path], work: Path, *, offline: bool) -> Path:

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tarfile
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -39,21 +40,22 @@ def write_tar(to: Path, members: Mapping[str, Member]) -> None:
 
 
 class Blobs:
-    """A folder of blobs, each under its digest. `zstd`, if given, compresses a layer to a new file."""
+    """A folder of blobs, each under its digest, that several threads may fill.
+
+    `zstd`, if given, compresses a layer to a new file.
+    """
 
     def __init__(self, folder: Path, zstd: Callable[[Path, Path], object] | None = None) -> None:
         self.folder, self._zstd = folder, zstd
         self._diff_ids: dict[str, str] = {}  # the digests of compressed layers' tars
-        self._new = folder / "new"
         folder.mkdir()
 
     def layer(self, members: Mapping[str, Member]) -> Descriptor:
+        write_tar(plain := self._new(), members)
         if not self._zstd:
-            write_tar(self._new, members)
-            return self._keep("layer.v1.tar")
-        write_tar(plain := self.folder / "plain", members)
-        self._zstd(plain, self._new)
-        layer = self._keep("layer.v1.tar+zstd")
+            return self._keep(plain, "layer.v1.tar")
+        self._zstd(plain, packed := self._new())
+        layer = self._keep(packed, "layer.v1.tar+zstd")
         self._diff_ids[layer["digest"]] = f"sha256:{files.sha256(plain)}"
         plain.unlink()
         return layer
@@ -69,12 +71,15 @@ class Blobs:
         return {digest: self.folder / digest for digest in digests}
 
     def _json(self, kind: str, **value: object) -> Descriptor:
-        self._new.write_text(json.dumps(value, sort_keys=True))
-        return self._keep(f"{kind}.v1+json")
+        (path := self._new()).write_text(json.dumps(value, sort_keys=True))
+        return self._keep(path, f"{kind}.v1+json")
 
-    def _keep(self, kind: str) -> Descriptor:
-        digest, size = files.sha256(self._new), self._new.stat().st_size
-        self._new.replace(self.folder / digest)
+    def _new(self) -> Path:
+        return self.folder / f"new-{uuid.uuid4()}"
+
+    def _keep(self, path: Path, kind: str) -> Descriptor:
+        digest, size = files.sha256(path), path.stat().st_size
+        path.replace(self.folder / digest)
         return {"mediaType": f"{_TYPE}.{kind}", "digest": f"sha256:{digest}", "size": size}
 
 
