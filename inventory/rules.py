@@ -43,7 +43,7 @@ def judge(rows: Sequence[Row], values: Values, needs: Needs, vms: Collection[str
         message = f"Omnia's files ask for the pod network {cni.value}, which is not in the guest's disk."
         fix = (
             "Choose in site.yml's cluster.cni, or with --cni: `external` applies your own manifests, "
-            "and `builtin` serves a control plane with no workers."
+            "and `builtin` serves a cluster with no worker that Omnia provisions."
         )
         yield cni.place.finding(message, fix, expected=["builtin", "external"], found=cni.value)
     yield from mac_findings(rows, lambda row: needs.macs and row.role == needs.group and ours(row))

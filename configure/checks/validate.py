@@ -31,11 +31,15 @@ def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
             yield Finding(Stage.INPUT, message, fix, field="remove", found=name)
 
 
+def compare_guests(run: Run) -> list[Check]:
+    """Each guest's clock and identity, against the other nodes of the cluster."""
+    readings = {guest.hostname: guest.readings for guest in run.cluster_guests}
+    found = requirements.of_group(readings, run.pace.clock_skew)
+    return [check for check in found if check.node in run.report.nodes]
+
+
 def judge_guests(run: Run) -> None:
-    checks = [check for guest in run.guests for check in _one(run, guest)]
-    checks += requirements.of_group(
-        {guest.hostname: guest.readings for guest in run.guests}, run.pace.clock_skew
-    )
+    checks = [check for guest in run.guests for check in _one(run, guest)] + compare_guests(run)
     run.report.record(checks)
     for guest in run.guests:
         fits = all(check.passed for check in checks if check.node == guest.hostname)

@@ -61,6 +61,11 @@ class Run:
         return str(self.site.cluster.vip)
 
     @property
+    def cluster_guests(self) -> list[Guest]:
+        """With the control plane's, if this run is of another group."""
+        return [*self.guests, *(self.control_plane.guests if self.control_plane else ())]
+
+    @property
     def imagined(self) -> bool:
         """A dry run has passed over a change, so the cluster is not what later steps would meet."""
         return self.options.dry_run and bool(self.report.changes)
@@ -152,5 +157,6 @@ class Run:
         journal = await guest.remote.call(journals, ["kubelet"], 8, "cat", self.pace.command)
         lines = "\n".join(line[:300] for line in journal["kubelet"].splitlines())
         message = f"Waited {self.pace.start:g} s in vain for {what}.{said}\nThe kubelet's log ends:\n{lines}"
-        fix = "Run again, which resumes here. `omnia-guest support-bundle` collects all the logs."
+        logs = "`omnia-guest support-bundle` collects" if self.site.is_control_plane else "Its journal has"
+        fix = f"Run again, which resumes here. {logs} all the logs."
         raise Failure(Finding(Stage.CONFIGURATION, message, fix, node=guest.hostname, field="timeout"))

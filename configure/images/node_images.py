@@ -71,7 +71,7 @@ async def provide(run: Run, guest: Guest, names: Iterable[str]) -> None:
 
 
 async def _holder(run: Run, name: str) -> Guest | None:
-    for peer in (*run.guests, *(run.control_plane.guests if run.control_plane else ())):
+    for peer in run.cluster_guests:
         if peer.joined and name in await present(peer):
             return peer
     return None

@@ -117,7 +117,7 @@ _OF_MEMBER: tuple[tuple[tuple[str, ...], str, _Mend], ...] = (
 async def cluster(run: Run, pilot: Guest) -> None:
     for guest in run.guests:
         if run.must_mend(guest, "node-deleted"):
-            await run.change(guest, "register it again", partial(_register, run, pilot, guest))
+            await run.change(guest, "register it again", partial(register, run, pilot, guest))
         if run.must_mend(guest, "node-deleted", "node-unmarked"):
             await run.change(guest, "mark it as a control plane again", partial(_mark, run, guest))
     if run.must_mend(None, "objects-deleted"):
@@ -133,7 +133,8 @@ async def cluster(run: Run, pilot: Guest) -> None:
         )
 
 
-async def _register(run: Run, pilot: Guest, guest: Guest) -> None:
+async def register(run: Run, pilot: Guest, guest: Guest) -> None:
+    """A kubelet makes its Node only as it starts."""
     await guest.remote.run("systemctl", "restart", "kubelet")
     await run.until(guest, "the kubelet to register", partial(pilot.api.get, f"/api/v1/nodes/{guest.name}"))
 

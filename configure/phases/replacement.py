@@ -78,11 +78,13 @@ async def remove_named(run: Run, plan: Plan) -> None:
             forget = partial(kubeadm.retried, pilot, partial(forget_node, pilot, each.node))
             await run.change(pilot, f"remove the Node {each.node}", forget)
         if not run.options.dry_run:
-            message = f"{each.address or each.node} is no longer a member. Its VM was not touched."
-            fix = "Have its owner delete the VM: its disk holds the cluster's keys."
-            run.report.warn(
-                Stage.CONFIGURATION, message, fix, field="remove", owner=Owner.VIRTUALIZATION_OWNER
-            )
+            warn_of_vm(run, str(each.address or each.node), "its disk holds the cluster's keys")
+
+
+def warn_of_vm(run: Run, name: str, why: str) -> None:
+    message = f"{name} is no longer a member. Its VM was not touched."
+    fix = f"Have its owner delete the VM: {why}."
+    run.report.warn(Stage.CONFIGURATION, message, fix, field="remove", owner=Owner.VIRTUALIZATION_OWNER)
 
 
 async def _remove_earlier_member(run: Run, pilot: Guest, guest: Guest) -> None:

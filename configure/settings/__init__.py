@@ -7,7 +7,7 @@ from functools import partial
 from ...core import wait
 from ...core.findings import Failure, Stage
 from ...inventory.site.kinds import stated
-from ..checks import requirements
+from ..checks import validate
 from ..cluster import turns
 from ..guests import gather
 from ..guests.guest import Guest, at_once, unhealthy
@@ -91,7 +91,7 @@ async def set_clocks(run: Run) -> None:
 
         async def agree() -> bool:
             await at_once(gather.read_again(run, guest) for guest in run.guests)
-            judged = requirements.of_group({g.hostname: g.readings for g in run.guests}, run.pace.clock_skew)
+            judged = validate.compare_guests(run)
             checks[:] = [check for check in judged if check.name == "clock"]
             return all(check.passed for check in checks)
 

@@ -235,7 +235,7 @@ async def _frames_pass(target: Target) -> None:
     """A login is made of small packets, and passes a switch that drops large ones."""
     guest, probe = target.guest, target.run.pace.probe
     _, admin, _ = await observe(guest)
-    for peer in (each for each in target.run.guests if each is not guest):
+    for peer in (each for each in target.run.cluster_guests if each is not guest):
         size = min(admin.mtu, peer.nic.mtu)
         if 0 < await guest.remote.call(network.largest_echo, peer.address, [84, size], probe) < size:
             message = f"{peer.hostname} answers its small packets, and not those of {size} bytes."

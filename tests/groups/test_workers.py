@@ -3,11 +3,12 @@
 import json
 
 import pytest
+from omnia_guest.core.findings import Owner
 from omnia_guest.profiles.guest import MANIFEST_PATH
 
 from tests.cluster import faults
 from tests.cluster.nodes import Network
-from tests.cluster.site import Site, blamed, states
+from tests.cluster.site import Site, as_a_vm, blamed, states
 from tests.evidence.making import Team
 from tests.support import add_record, make_candidate
 
@@ -64,6 +65,30 @@ def test_a_node_of_one_group_is_not_taken_for_the_other(network):
     swapped = site_of(network, [server], [worker])
     assert ("kw1", "ownership") in blamed(swapped.run("configure"))
     assert ("kcp1", "ownership") in blamed(swapped.run("configure", *FLAG))
+
+
+def test_a_lone_worker_is_compared_with_the_control_plane(network):
+    server_id = network.nodes[0].sh("cat /etc/machine-id").stdout.strip()
+
+    def amend(node, readings):
+        """A late clone of the control plane's VM. A container has no clock of its own."""
+        clone = {"clock_offset": -60.0, "host": readings.host.model_copy(update={"machine_id": server_id})}
+        return as_a_vm(node, readings.model_copy(update=clone if node.hostname == "kw1" else {}))
+
+    ran = site_of(network).run("validate", *FLAG, amend=amend)
+    assert blamed(ran) == {("kw1", "clock"), ("kw1", "machine_id")}
+
+
+@pytest.mark.slow
+def test_a_lone_worker_s_mtu_is_tried_against_the_control_plane(network):
+    server, worker = network.nodes
+    server.sh("ip link set eth0 mtu 9000")
+    try:
+        (error,) = site_of(network, network={"mtu": 9000}).fails(6, "configure", *FLAG).errors
+    finally:
+        server.sh("ip link set eth0 mtu 1500")
+    assert "kcp1 answers its small packets" in error["message"] and "was undone" in error["message"]
+    assert worker.sh("cat /sys/class/net/eth0/mtu").stdout.strip() == "1500"
 
 
 def test_status_names_a_worker_whose_pods_are_cut_off(network):
@@ -124,5 +149,10 @@ def test_workers_are_added_replaced_and_removed(network):
     assert [
         each["field"] for each in site_of(network, [first]).run("configure", *FLAG, "--remove", "kcp1").errors
     ] == ["remove"]
-    site_of(network, [first]).ok("configure", *FLAG, "--remove", "kw2", *NOW)
+    (forgotten,) = site_of(network, [first]).fails(7, "configure", *FLAG).errors
+    assert f"--group {GROUP} --remove {second.address}`" in forgotten["fix"]
+    removal = site_of(network, [first]).ok("configure", *FLAG, "--remove", "kw2", *NOW)
+    assert [each["owner"] for each in removal["findings"] if each["field"] == "remove"] == [
+        Owner.VIRTUALIZATION_OWNER
+    ]
     assert server.kubectl("get nodes -o name").split() == [f"node/{each.address}" for each in (server, first)]

@@ -20,8 +20,8 @@ KUBELET_PORT = 10250
 
 @asynccontextmanager
 async def session(run: Run, lock: bool) -> AsyncIterator[None]:
-    """A look needs only one node of the control plane."""
-    async with sessions.session(run, lock=lock), sessions.session(beside(run), lock=lock):
+    """A look needs only one node of the control plane. It comes first: workers are compared with it."""
+    async with sessions.session(beside(run), lock=lock), sessions.session(run, lock=lock):
         run.report.warnings += [error.as_warning() for error in beside(run).report.errors]
         _refuse_strangers(run)
         yield

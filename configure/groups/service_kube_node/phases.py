@@ -16,7 +16,7 @@ from ...guests.guest import Guest, at_once
 from ...guests.kube import Object
 from ...guests.run import Run
 from ...images import node_images
-from ...phases import finish, networking, prepare, replacement
+from ...phases import finish, networking, prepare, repair, replacement
 from .. import Phase
 from . import cluster
 
@@ -28,7 +28,8 @@ _BOOTSTRAP = "/etc/kubernetes/bootstrap-kubelet.conf"
 class Plan:
     pilot: Guest  # of the control plane
     joiners: list[Guest]
-    stale: list[str]  # the Nodes of VMs that were re-created or removed
+    replaced: list[str]  # the Nodes of VMs that were re-created
+    removed: list[str]
 
 
 async def plan(run: Run) -> Plan:
@@ -43,12 +44,26 @@ async def plan(run: Run) -> Plan:
     others = [_unlisted(node) for node in nodes if node["metadata"]["name"] not in listed]
     removed, unmatched = decide.named_unlisted(others, run.options.remove)
     run.report.warnings += raise_on_errors(unmatched)
+    _refuse_unlisted([str(each.node) for each in others if each not in removed])
     new = [guest for guest in run.guests if not guest.kubernetes.ever_started]
     replaced = [guest for guest in new if await pilot.api.get(f"/api/v1/nodes/{guest.name}")]
     asked = {name.lower() for name in run.options.replace}
     run.report.warnings += raise_on_errors(decide.consent(run.guests, replaced, asked))
-    stale = [*(str(each.node) for each in removed), *(guest.name for guest in replaced)]
-    return Plan(pilot, [guest for guest in run.guests if not guest.joined], stale)
+    joiners = [guest for guest in run.guests if not guest.joined]
+    return Plan(pilot, joiners, [guest.name for guest in replaced], [str(each.node) for each in removed])
+
+
+def _refuse_unlisted(names: list[str]) -> None:
+    """They would go on taking pods, and lose their routes and settings unseen."""
+    if names:
+        message = (
+            f"The cluster has workers that `vms` does not list: {', '.join(names)}. Nothing was changed."
+        )
+        flags = " ".join(f"--remove {name}" for name in names)
+        fix = (
+            f"If dead or retired, run `omnia-guest configure --group {cluster.NAME} {flags}`. Else list them."
+        )
+        raise Failure(Finding(Stage.APPLICATION, message, fix, field="vms", found=names))
 
 
 def _unlisted(node: Object) -> decide.Unlisted:
@@ -80,9 +95,11 @@ async def _check_skew(run: Run, plan: Plan) -> None:
 
 
 async def _remove_stale(run: Run, plan: Plan) -> None:
-    for name in plan.stale:
+    for name in (*plan.removed, *plan.replaced):
         forget = partial(kubeadm.retried, plan.pilot, partial(replacement.forget_node, plan.pilot, name))
         await run.change(plan.pilot, f"remove the Node {name}", forget)
+    for name in () if run.options.dry_run else plan.removed:
+        replacement.warn_of_vm(run, name, "its kubelet registers again whenever it starts")
 
 
 async def _prepare(run: Run, plan: Plan) -> None:
@@ -140,8 +157,7 @@ async def _label(run: Run, plan: Plan) -> None:
     async def mark(guest: Guest) -> None:
         marks = {"metadata": {"labels": cluster.LABEL, "annotations": {HOSTNAME_NOTE: guest.hostname}}}
         if not await plan.pilot.api.get(path := f"/api/v1/nodes/{guest.name}"):
-            await guest.remote.run("systemctl", "restart", "kubelet")  # it registers only as it starts
-            await run.until(guest, "the kubelet to register", partial(plan.pilot.api.get, path))
+            await repair.register(run, plan.pilot, guest)
         await kubeadm.retried(plan.pilot, partial(plan.pilot.api.patch, path, marks))
 
     held = (node["metadata"] for node in await plan.pilot.api.items(cluster.NODES))
