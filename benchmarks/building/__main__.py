@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from omnia_guest.builder import candidate, debian, inputs
+from omnia_guest.builder import candidate, contents, debian, inputs
 from omnia_guest.builder.hardening import packages
 from omnia_guest.builder.image import host
 from omnia_guest.builder.sources import conda
@@ -50,7 +50,7 @@ def _prepare(work: Path) -> Setting:
         scanner = packages.choose(lock, BuildSettings(), cache.Stages(work / "scanner"))
         debian.fetch(scanner, BuildSettings())
         candidate.write_lock(lock.model_copy(update={"hardening": scanner}), work)
-        for package in lock.conda:
+        for package in (*lock.conda, *contents.tools()):
             conda.fetch(package)
     return setting
 

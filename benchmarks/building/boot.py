@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omnia_guest.core import files, process, wait
 from omnia_guest.core.findings import Stage
-from omnia_guest.qualify.lab import accelerator
+from omnia_guest.qualify.lab import accelerator, console
 from omnia_guest.qualify.scenarios import hardware
 from omnia_guest.seed import nocloud
 
@@ -53,7 +53,12 @@ def seconds_to_login(disk: Path, work: Path, then: str | None = None) -> float:
         return process.run(argv, stage=Stage.REACHABILITY, timeout=600, cwd=work, check=False)
 
     def over() -> bool:
-        return vm.poll() is not None or (_sshd_started(work / "console.log") and ssh("true").returncode == 0)
+        said = log.read_text(errors="replace") if (log := work / "console.log").exists() else ""
+        if fatal := console.scan(said, console.FATAL):
+            raise RuntimeError(f"{disk.name} stopped booting, with {fatal[0]}; see {log}")
+        # Knocking earlier would slow the guest, and sshd turns away a client that keeps hanging up.
+        started = re.search(r"Started \S*ssh\.service", said)
+        return vm.poll() is not None or bool(started and ssh("true").returncode == 0)
 
     argv, started = _qemu(port), time.monotonic()
     with process.spawn(argv, stage=Stage.PROVIDER, log=work / "qemu.log", cwd=work) as vm:
@@ -63,11 +68,6 @@ def seconds_to_login(disk: Path, work: Path, then: str | None = None) -> float:
         if then:
             files.write(work / "after.txt", ssh(then).stdout)
     return seconds
-
-
-def _sshd_started(console: Path) -> bool:
-    """Knocking earlier would slow the guest, and sshd turns away a client that keeps hanging up."""
-    return console.exists() and bool(re.search(rb"Started \S*ssh\.service", console.read_bytes()))
 
 
 def _write_seed(work: Path, port: int) -> None:
