@@ -36,3 +36,9 @@ def scan(text: str, patterns: dict[str, str] = TROUBLE) -> list[str]:
             line = text[start:].partition("\n")[0]
             found.append(f"{kind}: {line.strip()[:200]}")
     return found
+
+
+def stale_breakpoint(text: str) -> bool:
+    """Whether the kernel's first oops is for an int3 that, by its own dump, is not in memory."""
+    oops = re.search(r"Oops: (\w+).*?Code: [0-9a-f ]*?(\w\w) <", text, re.DOTALL)
+    return bool(oops and oops[1] == "int3" and oops[2] != "cc")

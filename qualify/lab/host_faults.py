@@ -15,6 +15,7 @@ _FILE = "host-fault.json"
 _FULL_MIB = 16
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 _DOCTOR = "Run `omnia-release doctor`, and mend what it or the message names."
+STALE_BREAKPOINT = "the emulator ran an int3 that the kernel had already taken out of its code"
 
 
 class HostFault(Failure):
@@ -24,6 +25,10 @@ class HostFault(Failure):
         self.seen, self.fix, self.field, self.at_start = seen.rstrip("."), fix, field, at_start
         message = f"A fault of the host {platform.node()}, not of the disk: {self.seen}."
         super().__init__(Finding(Stage.PROVIDER, message, fix, field=field))
+
+
+class EmulatorRace(HostFault):
+    """A matter of chance, so another boot will probably not meet it."""
 
 
 class Watched(Protocol):
@@ -42,7 +47,9 @@ def behind(
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         return HostFault(str(error), "Free what has run out, and run again.")
     for name, machine in machines.items():
-        if trouble := machine.host_trouble():
+        if (trouble := machine.host_trouble()) == STALE_BREAKPOINT:
+            return EmulatorRace(f"{name}: {trouble}", "Run again, or use KVM, or QEMU 8.1 or later.")
+        if trouble:
             fix = "Check the host's free memory and disk, and its kernel log; then run again."
             return HostFault(f"{name}: {trouble}", fix, at_start=at_start)
     if isinstance(error, HostFault):

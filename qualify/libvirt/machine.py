@@ -18,7 +18,7 @@ from qemu.qmp.legacy import QEMUMonitorProtocol
 from ...core import files, process, wait
 from ...core.findings import Failure, Stage
 from ..lab import console
-from ..lab.host_faults import HostFault
+from ..lab.host_faults import STALE_BREAKPOINT, HostFault
 from ..lab.provider import HOST_STATES, Guest, fault
 from ..scenarios.hardware import Hardware
 
@@ -101,7 +101,15 @@ class Machine:
             return "QEMU was killed or crashed; the guest had not asked to be switched off"
         if state in HOST_STATES:
             return f"QEMU paused it, in the state {state}"
-        return None if self.console().strip() else "its firmware printed nothing, so none of the disk ran"
+        if console.stale_breakpoint(said := self.console()) and self._may_run_stale_code():
+            return STALE_BREAKPOINT
+        return None if said.strip() else "its firmware printed nothing, so none of the disk ran"
+
+    def _may_run_stale_code(self) -> bool:
+        """Until QEMU's commit deba78709a, one vCPU could translate code while another rewrote it."""
+        version = self._ask("query-version")["qemu"]
+        emulated = not self._ask("query-kvm")["enabled"]
+        return emulated and self.guest.hardware.vcpus > 1 and (version["major"], version["minor"]) < (8, 1)
 
     def disturbances(self) -> list[str]:
         # The reply comes after every earlier event, so none is still on its way.

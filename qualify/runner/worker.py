@@ -26,6 +26,16 @@ class Worker:
 
     def check(self, scenario: Scenario, position: int) -> str:
         """Raises `HostFault` if what stopped the check says nothing of the disk."""
+        try:
+            return self._check(scenario, position)
+        except host_faults.EmulatorRace as race:
+            if position:  # the earlier checks were of those guests
+                raise
+            first = race.seen
+        events.note(f"{scenario.name} starts again. {first}.")
+        return f"{self._check(scenario, position)} (at the second try; the first ended with {first})"
+
+    def _check(self, scenario: Scenario, position: int) -> str:
         name = scenario.checks[position]
         # Leaving this block takes the scenario down, unless more checks are to come.
         with self._open as stack:

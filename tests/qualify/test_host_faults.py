@@ -17,7 +17,7 @@ from omnia_guest.core.findings import Failure, Stage
 from omnia_guest.core.process import namespaces
 from omnia_guest.evidence.release import verify
 from omnia_guest.evidence.signing.trust import Trust
-from omnia_guest.qualify.lab import labs
+from omnia_guest.qualify.lab import accelerator, labs
 from omnia_guest.qualify.scenarios.hardware import Hardware
 
 from tests.qualify.real import QUICK, alive, processes_in
@@ -31,6 +31,14 @@ POWER_OFF = b"\xba\x04\x06\xb8\x00\x20\xef\xf4".ljust(510, b"\0") + b"\x55\xaa"
 WRITER = bytes.fromhex(
     "31c08ed8be187cb80043b280cd138306217c08ebef000000" + "10004000007c00000008000000000000"
 )
+# This one sends the text that follows it to the serial port.
+PRINTER = bytes.fromhex("31c08ed8be147cbaf803ac84c07403eeebf8faf4")
+OOPS = """
+Oops: {kind}: 0000 [#1] PREEMPT SMP NOPTI
+RIP: 0010:kfree+0xa0/0x350
+Code: 48 89 5c 24 10 {before} <90> 4d 8b 44
+Kernel panic - not syncing: Fatal exception in interrupt
+"""
 LAB = """
 import sys
 from omnia_guest.cli.release.main import main
@@ -128,6 +136,24 @@ def test_a_guest_that_switches_itself_off_is_still_the_disks_fault(booting, sign
     with qualifying(candidate) as command:
         assert command.wait(900) == 3
     assert verify.verify_candidate(candidate, Trust.of_key(signer.public)).records[0].verdict == "failed"
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "vcpus", "stale"),
+    [("int3", "66", 2, True), ("int3", "cc", 2, False), ("int3", "66", 1, False), ("0002", "66", 2, False)],
+)
+def test_only_the_emulators_own_race_gets_a_second_boot(booting, kind, before, vcpus, stale):
+    """The race cannot be brought about at will, so the guest prints what a kernel printed after it."""
+    said = subprocess.run([accelerator.EMULATOR, "--version"], capture_output=True, text=True, check=True)
+    racy = stale and tuple(map(int, re.findall(r"\d+", said.stdout)[:2])) < (8, 1)
+    sector = PRINTER + OOPS.format(kind=kind, before=before).encode()
+    candidate = booting(sector.ljust(510, b"\0") + b"\x55\xaa")
+    guests = [QUICK.guests[0].model_copy(update={"vcpus": vcpus})]
+    with qualifying(candidate, scenario=QUICK.model_copy(update={"guests": guests})) as command:
+        out, err = command.communicate(timeout=900)
+    assert (command.returncode, " ".join(err.split()).count("starts again")) == ((9, 1) if racy else (3, 0))
+    assert ("already taken out" if racy else "a kernel panic") in json.loads(out)["findings"][0]["message"]
+    assert (candidate / "records").exists() != racy
 
 
 def false_kvm(tmp_path):
