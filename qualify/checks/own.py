@@ -10,6 +10,7 @@ from ...core import files, process
 from ...core.findings import Failure, Stage
 from ...core.secrets import redact
 from ..lab import site
+from ..lab.junit import reason
 from ..lab.scenario_state import Bench, expect
 from ..scenarios.scenario import OwnCheck
 
@@ -87,7 +88,7 @@ def _tests(junit: Path) -> list[dict[str, str]]:
         problem = next((each for tag in ("failure", "error", "skipped") for each in case.iter(tag)), None)
         result = "passed" if problem is None else "skipped" if problem.tag == "skipped" else "failed"
         name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
-        detail = "" if problem is None else problem.get("message", "")
+        detail = "" if problem is None else reason(problem)
         if not case.get("name"):  # as after pytest.exit, whose exit code may be 0
             name, result, detail = "pytest", "failed", "it was broken off in a test"
         found.append({"name": name, "result": result, "detail": detail, "seconds": case.get("time", "0")})

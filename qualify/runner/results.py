@@ -12,6 +12,7 @@ from defusedxml import ElementTree
 
 from ...evidence.statements import record
 from ..checks import CRITERIA
+from ..lab.junit import reason
 from ..scenarios.scenario import Scenario
 
 Result = Literal["passed", "failed", "skipped"]
@@ -81,7 +82,7 @@ def _checks(scenario: Scenario, name: str, cases: list[Element]) -> list[record.
     result: Result
     if problems:
         result = "skipped" if all(each.tag == "skipped" for each in problems) else "failed"
-        detail = problems[0].get("message", "").removeprefix("Failed: ")
+        detail = reason(problems[0])
     elif "detail" in properties:
         result, detail = "passed", properties["detail"]
     else:

@@ -1,6 +1,8 @@
 """From JUnit to a verdict: only what ran and passed counts."""
 
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
@@ -101,3 +103,16 @@ def test_the_full_suite_fails_on_a_value_that_no_boot_covered(judge):
     record = judge(junit([ONE_NODE]), suite="full")
     assert record.verdict == "failed"
     assert "disk_controller=virtio-scsi" in record.reason
+
+
+def test_a_long_failure_reaches_the_record_whole(tmp_path):
+    said = "\n".join(["the kubelet's log goes on"] * 40 + ["and the cause comes last"])
+    (tmp_path / "test_long.py").write_text(
+        "import pytest\n"
+        "@pytest.mark.parametrize('name', ['one-node:boot'])\n"
+        f"def test_check(name): pytest.fail({said!r}, pytrace=False)\n"
+    )
+    argv = [sys.executable, "-m", "pytest", "-c", "/dev/null", "--rootdir=.", "--junitxml=junit.xml"]
+    assert subprocess.run(argv, cwd=tmp_path, capture_output=True, check=False).returncode == 1
+    (outcome,) = results.read(tmp_path / "junit.xml", [ONE_NODE])
+    assert outcome.checks[0].detail == said
