@@ -42,7 +42,7 @@ def upgrade(session: Session, path: Path, given: Collection[str], *, dry_run: bo
 def _stand_by(session: Session, opened: Opened, consents: Collection[str], dry_run: bool) -> None:
     """An installation may end a run on that host, so then the other must be able to go on."""
     missing = session.stand_by(opened, dry_run=dry_run)
-    if own := standby.own_host(session.site):
+    if own := session.site.own_host:
         message = f"This runs on {own.name}, which it will upgrade."
         if missing and "allow-no-peer" not in consents:
             fix = "Mend the other host as below, run from a third machine, or add --allow-no-peer."

@@ -175,7 +175,7 @@ class Preflight:
 
     def _peers(self) -> Found:
         """An error only where this machine is itself an OIM host."""
-        own, path = standby.own_host(self.site), self.path if self.update else None
+        own, path = self.site.own_host, self.path if self.update else None
         for host in standby.peers(self.site):
             found = standby.rehearse(self.site, host, path)
             yield from found if own else (each.as_warning() for each in found)

@@ -28,6 +28,7 @@ from .ssh import KEY_REFUSED, Ssh
 
 PLAYBOOKS = Path(str(resources.files("omnia_guest.rollout") / "playbooks"))
 RESULT = "rollout_result"
+UNREACHABLE = "SSH failed"
 GRACE = 60  # on top of a limit that a host keeps itself, so that its own words arrive
 _LARGEST = 700_000  # characters of a task's result; the runner blanks a larger one
 # Ansible's words for a fault of a role, or of this machine.
@@ -188,7 +189,7 @@ class _Listener:
                     f"{data.get('task')}: its result is over {_LARGEST:,} characters, and was lost."
                 )
         elif kind == "runner_on_unreachable":
-            self._seen.failures[host] = f"SSH failed: {_reason(result)}"
+            self._seen.failures[host] = f"{UNREACHABLE}: {_reason(result)}"
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
             self._seen.failures[host] = f"{data.get('task')}: {_reason(result)}"
             self._seen.unread |= {host} if _NOT_THE_HOSTS.search(self._seen.failures[host]) else set()

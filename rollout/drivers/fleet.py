@@ -9,7 +9,7 @@ from ..machines.common import Problem
 from ..machines.compute import Compute, Outcome, Rules
 from ..planning.plan import Member
 from . import reboot
-from .ansible import Host
+from .ansible import UNREACHABLE, Host
 from .gates import Gates
 from .site import MEND, failed_checks, wrong_versions
 
@@ -21,7 +21,7 @@ class Fleet:
 
     def act(self, state: Compute) -> Outcome:
         outcome = self._step(state)
-        if any("SSH failed" in each.message or state.step == "reboot" for each in outcome.problems):
+        if any(UNREACHABLE in each.message or state.step == "reboot" for each in outcome.problems):
             return replace(outcome, problems=[*outcome.problems, *self.gates.slurm.login_problems()])
         return outcome
 

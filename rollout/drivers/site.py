@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...core import network, process, wait
 from ...core.findings import Stage
 from ..gateway import Denied, Gateway
 from ..machines.common import Problem
-from ..planning.settings import Health, Settings
+from ..planning.settings import Health, OimHost, Settings
 from ..update.artifacts import Keep
 from ..update.manifest import Change, Side
 from .ansible import GRACE, Ansible, Host, Played
@@ -19,6 +20,7 @@ from .ssh import Replica, Ssh, complaint
 
 MEND = "Mend the host; ansible.log in the logs has more."
 OIM_FIX = "Mend that host. If it is gone for good, go on with --without-oim NAME."
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # `test -e` says no also when it cannot tell, as on a stale mount.
 _EXISTING = """\
 for path; do
@@ -32,6 +34,15 @@ class Site:
     settings: Settings
     ssh: Ssh
     ansible: Ansible
+
+    @cached_property
+    def own_host(self) -> OimHost | None:
+        """The OIM host that we run on. A container there, such as Omnia's own, has its host's boot id."""
+        own, oim = _BOOT_ID.read_text(encoding="utf-8").strip(), self.settings.oim
+        hosts = oim.hosts if oim else []
+        return next(
+            (each for each in hosts if own in self.ssh.run(each.address, "cat", str(_BOOT_ID)).stdout), None
+        )
 
     def replicas(self) -> list[Replica]:
         oim = self.settings.oim

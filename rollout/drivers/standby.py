@@ -20,23 +20,12 @@ from ..update.signing import bundle_path
 from .site import Site
 from .ssh import complaint
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SECRET = ("identity", "token_file")
 _UNPACK = 'set -e; umask 077; mkdir -p "$1"; tar -x --no-same-owner -C "$1"'
 
 
-def own_host(site: Site) -> OimHost | None:
-    """The OIM host that we run on. A container there, such as Omnia's own, has its host's boot id."""
-    own, oim = _BOOT_ID.read_text(encoding="utf-8").strip(), site.settings.oim
-    hosts = oim.hosts if oim else []
-    return next(
-        (each for each in hosts if own in site.ssh.run(each.address, "cat", str(_BOOT_ID)).stdout), None
-    )
-
-
 def peers(site: Site) -> list[OimHost]:
-    own = own_host(site)
-    return [host for host in (site.settings.oim.hosts if site.settings.oim else []) if host != own]
+    return [host for host in (site.settings.oim.hosts if site.settings.oim else []) if host != site.own_host]
 
 
 def folder(site: Site) -> str:
