@@ -1,6 +1,6 @@
 """What a control plane needs of its guests, beyond the profile. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from statistics import median
@@ -59,8 +59,11 @@ def _address(node: Node, readings: Readings, vip: IPv4Address) -> Iterator[Check
     )
 
 
-def of_group(group: Mapping[str, Readings], most_skew: float) -> Iterator[Check]:
-    middle = median(readings.clock_offset for readings in group.values()) if group else 0
+def of_group(
+    group: Mapping[str, Readings], most_skew: float, reference: Collection[str] = ()
+) -> Iterator[Check]:
+    """`reference` names the nodes whose clocks the others must follow: by default, all."""
+    middle = median(group[name].clock_offset for name in reference or group) if group else 0
     doubt = max((readings.clock_error for readings in group.values()), default=0)
     for name, readings in group.items():
         offset, skew = readings.clock_offset, readings.clock_offset - middle

@@ -34,7 +34,8 @@ def check_nodes(run: Run, nodes: Sequence[Node]) -> Iterator[Finding]:
 def compare_guests(run: Run) -> list[Check]:
     """Each guest's clock and identity, against the other nodes of the cluster."""
     readings = {guest.hostname: guest.readings for guest in run.cluster_guests}
-    found = requirements.of_group(readings, run.pace.clock_skew)
+    servers = [guest.hostname for guest in (run.control_plane or run).guests]  # workers may outnumber them
+    found = requirements.of_group(readings, run.pace.clock_skew, servers)
     return [check for check in found if check.node in run.report.nodes]
 
 

@@ -1,7 +1,8 @@
 from ipaddress import IPv4Address
+from types import SimpleNamespace
 
 import pytest
-from omnia_guest.configure.checks import requirements
+from omnia_guest.configure.checks import requirements, validate
 from omnia_guest.configure.guests.observed import Address, CloudInit, Host, Readings
 from omnia_guest.inventory.site import Node
 
@@ -46,3 +47,18 @@ def test_each_need_of_a_node_can_fail(changes, expected):
 def test_clocks_are_judged_against_each_other_and_against_ours(offsets, error, expected):
     group = {f"kcp{n}": readings(f"kcp{n}", offset, error) for n, offset in enumerate(offsets)}
     assert [check.node for check in requirements.of_group(group, 2) if not check.passed] == expected
+
+
+def test_workers_that_outnumber_the_control_plane_do_not_set_the_time():
+    def guests(**offsets):
+        return [SimpleNamespace(hostname=name, readings=readings(name, at)) for name, at in offsets.items()]
+
+    servers, workers = guests(kcp1=0), guests(kw1=-60, kw2=-60, kw3=1)
+    run = SimpleNamespace(
+        guests=workers,
+        control_plane=SimpleNamespace(guests=servers),
+        cluster_guests=[*workers, *servers],
+        pace=SimpleNamespace(clock_skew=2),
+        report=SimpleNamespace(nodes={"kw1", "kw2", "kw3"}),
+    )
+    assert [check.node for check in validate.compare_guests(run) if not check.passed] == ["kw1", "kw2"]

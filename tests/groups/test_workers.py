@@ -77,6 +77,7 @@ def test_a_lone_worker_is_compared_with_the_control_plane(network):
 
     ran = site_of(network).run("validate", *FLAG, amend=amend)
     assert blamed(ran) == {("kw1", "clock"), ("kw1", "machine_id")}
+    assert any("is -60.0 s from the other nodes'" in each["message"] for each in ran.errors)
 
 
 @pytest.mark.slow
