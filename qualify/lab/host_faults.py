@@ -10,6 +10,7 @@ from typing import Protocol
 
 from ...core import files
 from ...core.findings import Failure, Finding, Stage, errors
+from . import console
 
 _FILE = "host-fault.json"
 _FULL_MIB = 16
@@ -34,6 +35,8 @@ class EmulatorRace(HostFault):
 class Watched(Protocol):
     def running(self) -> bool: ...
 
+    def console(self) -> str | None: ...
+
     def host_trouble(self) -> str | None:
         """What the hypervisor shows to have stopped the guest, unless the guest did so itself."""
 
@@ -46,12 +49,21 @@ def behind(
         return full
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         return HostFault(str(error), "Free what has run out, and run again.")
+    raced = []
     for name, machine in machines.items():
         if (trouble := machine.host_trouble()) == STALE_BREAKPOINT:
-            return EmulatorRace(f"{name}: {trouble}", "Run again, or use KVM, or QEMU 8.1 or later.")
-        if trouble:
+            raced.append(name)
+        elif trouble:
             fix = "Check the host's free memory and disk, and its kernel log; then run again."
             return HostFault(f"{name}: {trouble}", fix, at_start=at_start)
+    # One guest's race does not excuse another's failure.
+    if any(name in str(error) for name in raced) and not any(
+        console.scan(machine.console() or "", console.FATAL)
+        for name, machine in machines.items()
+        if name not in raced
+    ):
+        fix = "Run again, or use KVM, or QEMU 8.1 or later."
+        return EmulatorRace(f"{', '.join(raced)}: {STALE_BREAKPOINT}", fix)
     if isinstance(error, HostFault):
         return error
     # A guest that switched itself off fails the hypervisor's calls too, and that is the disk's doing.

@@ -17,6 +17,7 @@ from ..scenarios.scenario import Scenario
 
 Result = Literal["passed", "failed", "skipped"]
 _LONGEST_DETAIL = 4000
+_GAP = "\n[... cut here ...]\n"
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,19 @@ def _checks(scenario: Scenario, name: str, cases: list[Element]) -> list[record.
         name=name,
         scenario=scenario.name,
         result=result,
-        detail=detail[:_LONGEST_DETAIL],
+        detail=_abridged(detail),
         criteria=_criteria(scenario, name),
         seconds=float(properties["seconds"]) if "seconds" in properties else None,
     )
     return [own, *(_reported(scenario, name, each) for each in json.loads(properties.get("reported", "[]")))]
+
+
+def _abridged(detail: str) -> str:
+    """The start says what failed, and the end often says why."""
+    if len(detail) <= _LONGEST_DETAIL:
+        return detail
+    half = (_LONGEST_DETAIL - len(_GAP)) // 2
+    return f"{detail[:half]}{_GAP}{detail[-half:]}"
 
 
 def _criteria(scenario: Scenario, check: str) -> list[str]:
@@ -111,6 +120,6 @@ def _reported(scenario: Scenario, within: str, check: dict[str, Any]) -> record.
         scenario=scenario.name,
         result="passed" if check["result"] == "passed" else "failed",
         node=check.get("node"),
-        detail=str(check.get("detail") or "")[:_LONGEST_DETAIL],
+        detail=_abridged(str(check.get("detail") or "")),
         seconds=check.get("seconds"),
     )

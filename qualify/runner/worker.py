@@ -33,7 +33,15 @@ class Worker:
                 raise
             first = race.seen
         events.note(f"{scenario.name} starts again. {first}.")
-        return f"{self._check(scenario, position)} (at the second try; the first ended with {first})"
+        for log in list(self.plan.exhibits(scenario.name).glob("*.log")):
+            log.rename(log.with_suffix(".first.log"))
+        remark = f"(at the second try; the first ended with {first})"
+        try:
+            return f"{self._check(scenario, position)} {remark}"
+        except host_faults.HostFault:
+            raise
+        except (AssertionError, Failure) as error:
+            raise AssertionError(f"{error} {remark}") from error
 
     def _check(self, scenario: Scenario, position: int) -> str:
         name = scenario.checks[position]

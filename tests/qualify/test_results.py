@@ -116,3 +116,12 @@ def test_a_long_failure_reaches_the_record_whole(tmp_path):
     assert subprocess.run(argv, cwd=tmp_path, capture_output=True, check=False).returncode == 1
     (outcome,) = results.read(tmp_path / "junit.xml", [ONE_NODE])
     assert outcome.checks[0].detail == said
+
+
+def test_a_failure_past_the_limit_keeps_its_start_and_its_end(tmp_path):
+    said = quoteattr(f"configure exited 7 {'and the log goes on ' * 400}until the cause")
+    case = f'<testcase name="test_check[one-node:boot]"><failure message={said}/></testcase>'
+    (tmp_path / "junit.xml").write_text(f"<testsuite>{case}</testsuite>")
+    detail = results.read(tmp_path / "junit.xml", [ONE_NODE])[0].checks[0].detail
+    assert detail.startswith("configure exited 7") and detail.endswith("until the cause")
+    assert "cut here" in detail and len(detail) <= 4000
