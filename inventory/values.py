@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, ValidationInfo
 
 from ..core.secrets import register
 
@@ -150,6 +150,16 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def also(short: dict[str, Any] | None = None) -> GetPydanticSchema:
+    """Let the published schema take a short form too: by default, one item for a list."""
+
+    def widened(core: Any, handler: Any) -> dict[str, Any]:
+        whole = handler(core)
+        return {"anyOf": [whole, short or whole["items"]]}
+
+    return GetPydanticSchema(get_pydantic_json_schema=widened)
+
+
 def _split(value: object) -> object:
     items = value if isinstance(value, list | tuple) else [value]
     # What is not text is left for the item's own type to refuse.
@@ -171,5 +181,6 @@ Address = Annotated[IPv4Address, BeforeValidator(address)]
 Cidr = Annotated[IPv4Network, BeforeValidator(network)]
 Prefix = Annotated[int, BeforeValidator(prefix)]
 SitePath = Annotated[Path, AfterValidator(_beside_file)]  # relative to the file that names it
-OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
-Words = Annotated[list[T], BeforeValidator(_split)]  # a list, or one text with commas or spaces
+OneOrMore = Annotated[list[T], BeforeValidator(_listed), also()]
+# A list, or one text with commas or spaces.
+Words = Annotated[list[T], BeforeValidator(_split), also({"type": "string"})]
