@@ -56,7 +56,7 @@ def qualify(
             runs.run(repeat, trust, workdir, options or Options())
         except BaseException:
             if runs.findings:  # to break off must not be a way to lose a failure
-                repeats.store(home, runs.whole, signer)
+                repeats.store(release, home, runs.whole, signer)
             raise
         return _signed(release, home, runs.whole, signer, runs.findings)
 
@@ -68,15 +68,7 @@ def merge(
     require_role(signer, trust)
     with _receiving(candidate, trust, out) as (release, home):
         whole = parts.combined(parts.gathered(release, shards, trust, signer))
-        begun = {each.record.name: each.record.started for each in whole}
-        for each in () if out else release.records:
-            if each.scenarios and each.attempt.started > begun.get(each.name, each.attempt.started):
-                message = (
-                    f"The record {each.name} is of a later run than these shards, which must not replace it."
-                )
-                raise Failure(
-                    Finding(Stage.ARTIFACT, message, "Run the shards again, or give --out.", field="shard")
-                )
+        parts.refuse_outdated(whole, [] if out else release.records)
         return _signed(release, home, whole, signer, [])
 
 
@@ -99,9 +91,8 @@ def _receiving(candidate: Path, trust: Trust, out: Path | None) -> Iterator[tupl
 def _signed(
     release: verify.Verified, home: Path, whole: Sequence[parts.Part], signer: Signer, found: list[Finding]
 ) -> Record:
-    if home != release.folder:
-        whole = [replace(each, record=records.with_earlier_failures(each.record, signer)) for each in whole]
-    made = repeats.store(home, sorted(whole, key=lambda each: "look-alike" in each.record.platform), signer)
+    ordered = sorted(whole, key=lambda each: "look-alike" in each.record.platform)
+    made = repeats.store(release, home, ordered, signer)
     record = made[0]
     ours = home == release.folder and not record.custom and record.group == FIRST_GROUP
     if ours and not any(each.platform == "proxmox" for each in [record, *release.records]):

@@ -27,11 +27,15 @@ def history(
     ] = None,
 ) -> Result:
     """Show each check's pass rate and times over signed records, and mark those that flake."""
-    from ...core import files
+    from ...core import files, paths
     from ...core.events import duration
+    from ...core.findings import Failure, Finding, Stage
     from ...evidence import report
     from ...evidence.release import history
 
+    if html and (signed := [each for each in folders if paths.real(html).is_relative_to(paths.real(each))]):
+        message = f"{html} lies inside {signed[0]}, which would then no longer verify."
+        raise Failure(Finding(Stage.INPUT, message, "Name a file outside it.", field="html"))
     releases = history.read(folders, trust_of(key, trust))
     rows = history.rows(releases)
     show: list[str | Table] = []

@@ -87,7 +87,8 @@ def qualify(
             "scenarios": [each.model_dump(mode="json") for each in summaries],
             "checks": [check.model_dump(mode="json") for each in tried.outcomes for check in each.checks],
         }
-        return Result(data, records.findings(tried.outcomes, tried.plan.workdir), [_table(summaries)])
+        found = records.findings(tried.outcomes, tried.plan.workdir, chosen.path)
+        return Result(data, found, [_table(summaries)])
     out = where.out or (Path(f"{chosen.name}-{shard.replace('/', '-of-')}") if shard else None)
     whole = on_proxmox.qualify if remote else partial(run.qualify, repeat=repeat, shard=shard, group=group)
     record = whole(

@@ -1,6 +1,5 @@
 """Each check's results and times over many records, and which checks flake."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from ...core import documents
 from ...core.findings import Failure, Finding, Stage
 from .. import layout
 from ..signing.trust import Trust
-from ..statements.attempts import Attempt
+from ..statements import attempts
 from ..statements.record import Record
 from . import supplement, verify
 from .verified import Verified
@@ -36,7 +35,7 @@ class Result:
     result: str
     seconds: float | None  # none in an older record, or where only the log of attempts is left
     detail: str
-    suite_sha256: str | None = None  # of the files of a user's own suite, where they are known
+    suite_sha256: str | None = None  # of the files of a user's own suite
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,6 @@ class Row:
     def flaky(self) -> bool:
         """It both passed and failed with one disk and one suite. Any other difference may be theirs."""
         passed = {(each.disk_sha256, each.suite_sha256) for each in self.results if each.result == "passed"}
-        passed |= {(disk, None) for disk, _ in passed}
         return any(
             (each.disk_sha256, each.suite_sha256) in passed
             for each in self.results
@@ -115,9 +113,7 @@ def _results(release: Verified) -> Iterator[tuple[Key, Result]]:
     for record in records:
         started = {(each.name, each.run): each.started or record.attempt.started for each in record.scenarios}
         starts |= {(record.name, when) for when in (record.attempt.started, *started.values())}
-        suite = (
-            hashlib.sha256(record.custom.model_dump_json().encode()).hexdigest() if record.custom else None
-        )
+        suite = record.attempt.suite_sha256
         for check in record.checks:
             when = started.get((check.scenario, check.run), record.attempt.started)
             key = Key(record.name, record.accelerator or "", check.scenario, check.name)
@@ -133,13 +129,16 @@ def _results(release: Verified) -> Iterator[tuple[Key, Result]]:
                     suite,
                 ),
             )
-    for attempt in release.history.failures:
+    homes = (each.folder / layout.RECORDS / one.name for each in release.supplements for one in each.records)
+    told = (attempts.listed_in(home / attempts.EARLIER) for home in homes)
+    for attempt in attempts.merged(release.history.failures, *told):
         if (attempt.record, attempt.started) not in starts:
             yield from _logged(release, attempt)
 
 
-def _logged(release: Verified, attempt: Attempt) -> Iterator[tuple[Key, Result]]:
-    failed = Result(release.version, release.disk_sha256, attempt.started, "failed", None, "")
+def _logged(release: Verified, attempt: attempts.Attempt) -> Iterator[tuple[Key, Result]]:
+    about = release.version, release.disk_sha256, attempt.started
+    failed = Result(*about, "failed", None, "", attempt.suite_sha256)
     for line in attempt.failed_checks:
         scenario, name, detail = [*line.split(": ", 2), "", ""][:3]
         yield Key(attempt.record, attempt.accelerator or "", scenario, name), replace(failed, detail=detail)

@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field
 
-from ...core import files
+from ...core import documents, files
 from ...core.documents import Model
+from ...core.findings import Stage
 from .. import layout
 from ..signing import bundle
 from ..signing.keys import Signer
@@ -20,6 +21,7 @@ from ..signing.trust import Trust
 
 PREDICATE_TYPE = "urn:omnia-guest:attempts:v1"
 LOGGED = "attemptLogged"  # a note on a record's bundle, so that a deleted log is noticed
+EARLIER = "earlier-failures.json"  # beside a supplement's record, in place of a log
 _DISK = "disk"
 
 
@@ -38,11 +40,13 @@ class Attempt(Model):
     accelerator: str | None
     started: AwareDatetime
     failed_checks: list[str] = Field(default_factory=list)  # as "scenario: check: detail"
+    suite_sha256: str | None = None  # of the files of a user's own suite
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Attempt":
         """From a record's JSON."""
         started = datetime.fromisoformat(record["started"])
+        custom = json.dumps(record["custom"], sort_keys=True).encode() if record.get("custom") else None
         return cls(
             record=record_name(record),
             **{key: record[key] for key in ("group", "verdict", "reason", "suite", "accelerator")},
@@ -52,6 +56,7 @@ class Attempt(Model):
                 for each in record["checks"]
                 if each["result"] == "failed"
             ],
+            suite_sha256=hashlib.sha256(custom).hexdigest() if custom else None,
         )
 
     @property
@@ -116,6 +121,11 @@ def read(path: Path, trust: Trust, disk_sha256: str) -> tuple[list[Attempt], dic
     if foreign := [name for name in signed if not name.startswith(layout.attempt_folder(""))]:
         raise bundle.refusal(path, f"signs for {foreign[0]}, which is outside its folder")
     return bundle.parse(path, statement.predicate, Log).attempts, signed
+
+
+def listed_in(path: Path) -> list[Attempt]:
+    """Those of a plain file, if it is there."""
+    return documents.load_json(path, Log, stage=Stage.ARTIFACT).attempts if path.exists() else []
 
 
 def merged(*lists: Sequence[Attempt]) -> list[Attempt]:

@@ -14,7 +14,7 @@ from ...evidence.release.verify import Verified
 from ...evidence.signing import bundle
 from ...evidence.signing.keys import Signer
 from ...evidence.signing.trust import Trust
-from ...evidence.statements import record
+from ...evidence.statements import attempts, record
 from ...evidence.statements.record import Record, Shard
 from ..scenarios import suites
 from ..scenarios.custom import ARCHIVE
@@ -26,6 +26,7 @@ from . import records
 class Part:
     record: Record
     exhibits: Mapping[str, Path]  # by their names in the record's folder
+    earlier: Sequence[attempts.Attempt] = ()  # other failures that its lab knew of
 
 
 def shard(scenarios: Sequence[Scenario], text: str) -> tuple[list[Scenario], Shard]:
@@ -81,7 +82,7 @@ def _one(parts: Sequence[Part], shard: Shard | None) -> Part:
             "shard": shard,
         }
     )
-    return Part(records.judged(whole), exhibits)
+    return Part(records.judged(whole), exhibits, attempts.merged(*(each.earlier for each in parts)))
 
 
 def gathered(release: Verified, folders: Sequence[Path], trust: Trust, signer: Signer) -> list[Part]:
@@ -100,9 +101,12 @@ def gathered(release: Verified, folders: Sequence[Path], trust: Trust, signer: S
                     f"A development key signed {folder}.", "Run that shard again with a supplied key."
                 )
             home = record.folder(held.folder, each)
-            exhibits = {path.name: path for path in sorted(home.iterdir()) if path.name != "record.json"}
+            shown = (
+                path for path in sorted(home.iterdir()) if path.name not in ("record.json", attempts.EARLIER)
+            )
             if each not in (part.record for part in parts):
-                parts.append(Part(each, exhibits))
+                earlier = attempts.listed_in(home / attempts.EARLIER)
+                parts.append(Part(each, {path.name: path for path in shown}, earlier))
     first = parts[0].record
     for key in ("suite", "custom", "provider", "accelerator", "group"):
         if any(getattr(each.record, key) != getattr(first, key) for each in parts):
@@ -113,6 +117,24 @@ def gathered(release: Verified, folders: Sequence[Path], trust: Trust, signer: S
     if missing := planned - {scenario.name for each in parts for scenario in each.record.scenarios}:
         raise _refusal(f"No shard holds {', '.join(sorted(missing))}.", "Name every shard of the suite.")
     return sorted(parts, key=lambda each: each.record.started)
+
+
+def refuse_outdated(whole: Sequence[Part], present: Sequence[Record]) -> None:
+    """A record that holds a later run of any scenario must stay."""
+    for new in (each.record for each in whole):
+        newest = {
+            each.name: each.started
+            for each in sorted(new.scenarios, key=lambda one: one.started or new.started)
+        }
+        for old in (each for each in present if each.name == new.name):
+            if any(
+                (each.started or old.attempt.started) > (newest.get(each.name) or new.started)
+                for each in old.scenarios
+            ):
+                message = (
+                    f"The record {old.name} is of a later run than these shards, which must not replace it."
+                )
+                raise _refusal(message, "Name the later shards too, run them again, or give --out.")
 
 
 def _refusal(message: str, fix: str) -> Failure:

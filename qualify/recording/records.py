@@ -1,13 +1,14 @@
 """Turn a run into records, and put them in a candidate."""
 
 import hashlib
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ...core import documents, files, paths
+from ...core import files, paths
 from ...core.findings import Finding, Stage
 from ...evidence import layout
 from ...evidence.release.verify import Verified
@@ -121,14 +122,16 @@ def store(
         raise
 
 
-def findings(outcomes: Sequence[Outcome], workdir: Path) -> list[Finding]:
+def findings(outcomes: Sequence[Outcome], workdir: Path, suite_file: Path | None = None) -> list[Finding]:
     """The first check that did not pass in each scenario."""
+    suite = f"--suite {shlex.quote(str(suite_file))} " if suite_file else ""
     return [
         Finding(
             Stage.ARTIFACT,
             f"The scenario {check.scenario} failed at {check.name}: {check.detail}",
             f"Its consoles and the product's output are in {workdir}. To look at the guests, run "
-            f"`omnia-release qualify` with `--scenario {check.scenario} --keep`.",
+            f"`omnia-release qualify` with `{suite}--scenario {check.scenario} --keep`, "
+            "and with no --out, --repeat, --shard or --group.",
             field=check.name,
         )
         for each in outcomes
@@ -142,18 +145,32 @@ def refusals(made: Sequence[Record]) -> list[Finding]:
     return [Finding(Stage.ARTIFACT, f"Not qualified: {each.reason}.", fix) for each in failed]
 
 
-def with_earlier_failures(made: Record, signer: Signer) -> Record:
-    """For a supplement, which has no log of attempts: name this lab's failures that the record lacks."""
-    own = {each.started for each in made.scenarios}
-    known = (
+def with_earlier_failures(made: Record, signer: Signer) -> tuple[Record, dict[str, object]]:
+    """For a supplement, which has no log of attempts: this lab's failures that the record lacks.
+
+    Its `reason` tells of them, and a file for its folder lists them.
+    """
+    own, known = {each.started for each in made.scenarios}, attempts.listed_in(_memory(made, signer))
+    others = [
         each
-        for each in _failures_in(_memory(made, signer))
-        if (each.record, each.suite) == (made.name, made.suite)
-    )
-    if not (others := sorted(each.started for each in known if each.started not in own)):
-        return made
-    remark = f"this lab has also seen this suite fail on this disk, last on {others[-1]:%Y-%m-%d %H:%M} UTC"
-    return made.model_copy(update={"reason": "; ".join(filter(None, [made.reason, remark]))})
+        for each in known
+        if (each.record, each.suite) == (made.name, made.suite) and each.started not in own
+    ]
+    if not others:
+        return made, {}
+    last = others[-1].started
+    remark = f"this lab has also seen this suite fail on this disk, last on {last:%Y-%m-%d %H:%M} UTC"
+    told = made.model_copy(update={"reason": "; ".join(filter(None, [made.reason, remark]))})
+    return told, {attempts.EARLIER: attempts.Log(attempts=others).model_dump(mode="json")}
+
+
+def learn(failures: Sequence[attempts.Attempt], made: Record, signer: Signer) -> None:
+    """Add to this lab's failures with the record's disk."""
+    if failures:
+        path = _memory(made, signer)
+        with files.lock(path.with_name(".lock"), stage=Stage.ARTIFACT, timeout=60):
+            known = attempts.merged(attempts.listed_in(path), failures)
+            files.write_json(path, attempts.Log(attempts=known).model_dump(mode="json"))
 
 
 def _memory(made: Record, signer: Signer) -> Path:
@@ -163,16 +180,8 @@ def _memory(made: Record, signer: Signer) -> Path:
 
 def _remember(made: Record, signer: Signer) -> list[attempts.Attempt]:
     """This lab's failures with this disk. They are kept outside too, so a fresh copy of it hides none."""
-    path = _memory(made, signer)
-    if made.verdict == "failed":
-        with files.lock(path.with_name(".lock"), stage=Stage.ARTIFACT, timeout=60):
-            known = attempts.merged(_failures_in(path), [made.attempt])
-            files.write_json(path, attempts.Log(attempts=known).model_dump(mode="json"))
-    return _failures_in(path)
-
-
-def _failures_in(path: Path) -> list[attempts.Attempt]:
-    return documents.load_json(path, attempts.Log, stage=Stage.ARTIFACT).attempts if path.exists() else []
+    learn([made.attempt] if made.verdict == "failed" else [], made, signer)
+    return attempts.listed_in(_memory(made, signer))
 
 
 def exhibits_of(run: Run, made: Record) -> dict[str, Path]:

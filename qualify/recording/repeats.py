@@ -32,7 +32,7 @@ class Runs:
                 ran = session.run(self.release, trust, self.suite.scenarios, workdir, options)
             # One record has one accelerator, whatever a later run would choose.
             options = replace(options, settings={**options.settings, "accelerator": ran.plan.accelerator})
-            self.findings += records.findings(ran.outcomes, ran.plan.workdir)
+            self.findings += records.findings(ran.outcomes, ran.plan.workdir, self.suite.path)
             self.finished += self._parts(ran)
 
     @property
@@ -52,7 +52,16 @@ def options_for(suite: Suite, options: session.Options) -> session.Options:
     return replace(options, files=suite.contents or {}, resize=options.resize and not suite.sized)
 
 
-def store(folder: Path, whole: Sequence[Part], signer: Signer) -> list[Record]:
+def store(release: Verified, folder: Path, whole: Sequence[Part], signer: Signer) -> list[Record]:
+    """`folder` is the candidate's own, or a supplement's."""
+    stored = []
     for each in whole:
-        records.store(folder, each.record, signer, exhibits=each.exhibits)
-    return [each.record for each in whole]
+        records.learn(each.earlier, each.record, signer)
+        made, more = (
+            (each.record, {})
+            if folder == release.folder
+            else records.with_earlier_failures(each.record, signer)
+        )
+        records.store(folder, made, signer, more=more, exhibits=each.exhibits)
+        stored.append(made)
+    return stored

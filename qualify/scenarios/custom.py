@@ -7,18 +7,18 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
 
 from ...core import documents, files, process
 from ...core.documents import Key, Model
 from ...core.findings import Failure, Finding, Stage, raise_on_errors
 from ...core.text import MIB
 from ...evidence.statements.record import Custom
-from ...inventory.values import OneOrMore
+from ...inventory.values import OneOrMore, also
 from ...profiles import catalog
 from . import suites
 from .hardware import Hardware
@@ -39,7 +39,17 @@ FOLLOWS: dict[str, tuple[str, ...]] = {
 }
 FEWEST_GUESTS = {"clones-differ": 2, "link-cut": 3, "api-broken": 3}
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----|client-key-data:\s*[A-Za-z0-9+/]{40}")
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,23}$")]
+_NAME = {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]{0,23}$"}
+_TESTS = re.compile(r"test_.*\.py|.*_test\.py")  # what pytest collects from a folder
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(_NAME["pattern"], text):
+        raise ValueError("a name has up to 24 lower-case letters, digits and hyphens, and no hyphen first")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name), WithJsonSchema(_NAME)]
 
 
 class CheckEntry(OwnCheck):
@@ -48,18 +58,18 @@ class CheckEntry(OwnCheck):
     name: Name
 
 
+_NameOrEntry = Annotated[
+    CheckEntry, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each), also(_NAME)
+]
+
+
 class ScenarioEntry(Model):
     name: Name
     summary: str = ""
-    guests: OneOrMore[Hardware] = Field(default_factory=lambda: [suites.USUAL])
-    checks: Annotated[
-        list[
-            Annotated[
-                CheckEntry, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)
-            ]
-        ],
-        Field(min_length=1, max_length=200),
-    ]
+    guests: Annotated[OneOrMore[Hardware], also({"type": "integer"})] = Field(
+        default_factory=lambda: [suites.USUAL]
+    )
+    checks: Annotated[list[_NameOrEntry], Field(min_length=1, max_length=200)]
 
     @field_validator("guests", mode="before")
     @classmethod
@@ -82,6 +92,7 @@ class Suite:
     main: str = ""  # the suite's own file; none for one of ours
     contents: Mapping[str, bytes] | None = None  # read once: what is digested is what runs
     sized: bool = False  # it gives a guest's vCPUs, which the lab must then leave alone
+    path: Path | None = field(default=None, compare=False)  # as the user named it
 
     @property
     def custom(self) -> Custom | None:
@@ -117,14 +128,8 @@ def load(path: Path) -> Suite:
     for at, name in _named_files(parsed):
         try:
             _gather(path.parent, name, contents)
-            inside = PurePosixPath(name)
-            tests = (
-                each
-                for each in contents
-                if each.endswith(".py") and PurePosixPath(each).is_relative_to(inside)
-            )
-            if at[-1] == "pytest" and not any(tests):
-                raise ValueError("holds no Python file")
+            if at[-1] == "pytest":
+                _require_tests(PurePosixPath(name), contents)
         except ValueError as error:
             faults.append(document.finding(at, f"{name} {error}.", "Name a file in the suite's own folder."))
     for name, data in contents.items():
@@ -149,7 +154,8 @@ def load(path: Path) -> Suite:
         if "guests" in each.model_fields_set
         for guest in each.guests
     )
-    return Suite(parsed.name, [_scenario(each) for each in parsed.scenarios], path.name, contents, sized)
+    scenarios = [_scenario(each) for each in parsed.scenarios]
+    return Suite(parsed.name, scenarios, path.name, contents, sized, path)
 
 
 def of_record(custom: Custom, archive: Path) -> Suite:
@@ -212,6 +218,8 @@ def _cannot_boot(guest: Hardware, every: list[Hardware]) -> Iterator[tuple[str, 
     for key, least in (("memory_mib", 256), ("disk_gib", 8), ("vcpus", 2)):
         if getattr(guest, key) < least:
             yield key, f"A guest of the lab needs a {key} of at least {least}."
+    if odd := [flag for flag in guest.cpu_flags if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", flag)]:
+        yield "cpu_flags", f"{odd[0]!r} is not the name of a CPU flag, such as avx2."
     if guest.seed_bus == "ide" and guest.machine == "q35":
         yield "seed_bus", "q35 has no IDE bus."
     if guest.seed == "nocloud-late":
@@ -312,6 +320,15 @@ def _gather(folder: Path, name: str, contents: dict[str, bytes]) -> None:
                 contents[inside] = path.read_bytes()
         except (OSError, RuntimeError) as error:
             raise ValueError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def _require_tests(named: PurePosixPath, contents: Mapping[str, bytes]) -> None:
+    held = [path for path in map(PurePosixPath, contents) if path.is_relative_to(named)]
+    if held == [named]:
+        if named.suffix != ".py":
+            raise ValueError("is no Python file")
+    elif not any(_TESTS.fullmatch(path.name) for path in held):
+        raise ValueError("holds no file named test_*.py or *_test.py")
 
 
 def _is_inside(name: str) -> bool:

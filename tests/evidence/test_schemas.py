@@ -30,6 +30,21 @@ def test_a_format_without_a_schema_is_noticed(monkeypatch):
     assert "evidence.signing.trust:TrustFile" in generate.unregistered()
 
 
+@pytest.mark.parametrize(
+    ("name", "path"), [("suite", "suite/site-checks.yml"), ("proxmox-server", "proxmox.yml")]
+)
+def test_the_examples_meet_their_schemas(name, path):
+    validate(documents.read_yaml(generate.HERE.parent / "examples" / path).data, name)
+
+
+@pytest.mark.parametrize("guests", [3, {"vcpus": 4}, [{"vcpus": 4}]])
+def test_a_schema_takes_the_short_forms_too(guests):
+    scenario = {"name": "a", "guests": guests, "checks": ["boot"]}
+    validate({"name": "own", "files": "manifests", "scenarios": [scenario]}, "suite")
+    with pytest.raises(jsonschema.ValidationError):
+        validate({"name": "own", "scenarios": [scenario | {"checks": ["Boot"]}]}, "suite")
+
+
 def test_real_files_and_output_meet_their_schemas(tmp_path):
     release, key = make_release(tmp_path)
     for name, paths in (("profile", catalog.profile_files()), ("group", catalog.group_files())):

@@ -56,6 +56,9 @@ def test_the_lab_leaves_vcpus_that_a_suite_gives(tmp_path):
         ("checks: [boot, {name: x, run: '# later'}]", 4, "not bash"),
         ("checks: [boot, {name: x, pytest: s.yml}]", 4, "no Python file"),
         ("checks: [boot, {name: x, pytest: 'good.py::test_a'}]", 4, "no single test"),
+        ("checks: [boot, {name: x, pytest: helpers}]", 4, "no file named test_"),
+        ("checks: [boot, secure_boot]", 4, "lower-case letters"),
+        ("checks: [boot]\n    guests: {cpu_flags: [avx2, a b]}", 5, "'a b' is not the name of a CPU flag"),
         ("checks: [boot, configure, api-broken]", 4, "at least 3"),
         ("checks: [boot]\n    guests: {vcpus: 1}", 5, "at least 2"),
         ("checks: [boot]\nfiles: [large]", 5, "8 MiB"),
@@ -69,7 +72,9 @@ def test_the_lab_leaves_vcpus_that_a_suite_gives(tmp_path):
 def test_a_bad_suite_is_refused_with_its_line(tmp_path, rest, line, words):
     folder = tmp_path / "suite"
     contents = {"s.yml": f"{HEAD}    {rest}\n", "good.py": "", "broken.py": "\ndef (", "../outside.py": ""}
-    for name, text in (contents | {"key": "-----BEGIN PRIVATE KEY-----", "large": ""}).items():
+    for name, text in (
+        contents | {"key": "-----BEGIN PRIVATE KEY-----", "large": "", "helpers/a.py": ""}
+    ).items():
         files.write(folder / name, text)
     with (folder / "large").open("w") as large:
         large.truncate(9 << 20)

@@ -180,9 +180,49 @@ def test_a_merge_keeps_every_runs_files_and_never_replaces_a_later_run(lab, tmp_
     assert "later run" in lab.command("merge", "own-1-of-2 own-2-of-2", 3).errors[0]["message"]
 
 
-def test_a_check_that_was_mended_is_not_flaky(lab, tmp_path):
+def test_older_shards_do_not_replace_a_merge_with_a_later_failure(lab):
+    for number in (1, 2):
+        lab.command("qualify", f"--suite own.yml --shard {number}/2")
     lab.fails = ["mine"]
-    lab.command("qualify", "--suite own.yml", 3)
+    lab.command("qualify", "--suite own.yml --shard 1/2 --out again", 3)
+    lab.command("merge", "own-1-of-2 own-2-of-2 again", 3)
+    assert "later run" in lab.command("merge", "own-1-of-2 own-2-of-2", 3).errors[0]["message"]
+    assert verdicts(lab.candidate) == {("libvirt", "own"): "failed"}
+
+
+def test_a_failure_that_a_shards_lab_saw_reaches_another_machine(lab, tmp_path, monkeypatch):
+    lab.fails = ["mine"]
+    lab.command("qualify", "--suite own.yml --shard 1/2 --out lost", 3)
+    for number in (1, 2):
+        lab.command("qualify", f"--suite own.yml --shard {number}/2")
+    assert lab.command("history", "own-1-of-2").json["flaky"] == 1
+    monkeypatch.setenv("OMNIA_GUEST_STATE", str(tmp_path / "second"))
+    assert "also seen" in lab.command("merge", "own-1-of-2 own-2-of-2 --out all").json["record"]["reason"]
+    assert lab.command("history", "all").json["flaky"] == 1
+    monkeypatch.setenv("OMNIA_GUEST_STATE", str(tmp_path / "third"))
+    assert lab.command("history", "").json["flaky"] == 0
+    lab.command("merge", "own-1-of-2 own-2-of-2")
+    first = lab.command("history", "").json["checks"][0]
+    assert (first["check"], first["passed"], first["failed"]) == ("mine", 1, 1)
+
+
+def test_the_way_to_look_at_a_failure_works_as_printed(lab):
+    lab.fails = ["mine"]
+    fix = lab.command("qualify", "--suite own.yml --repeat 2 --out run", 3).errors[0]["fix"]
+    assert [each["name"] for each in lab.command("qualify", fix.split("`")[3]).json["scenarios"]] == ["a"]
+
+
+def test_the_page_is_not_written_into_what_is_signed(lab):
+    lab.command("qualify", "--suite own.yml --out run")
+    for page in ("c/page.html", "run/records/page.html"):
+        assert lab.command("history", f"run --html {page}", 2).errors[0]["field"] == "html"
+    lab.command("history", "run")
+
+
+@pytest.mark.parametrize("out", ["", "--out elsewhere"])
+def test_a_check_that_was_mended_is_not_flaky(lab, tmp_path, out):
+    lab.fails = ["mine"]
+    lab.command("qualify", f"--suite own.yml {out}", 3)
     files.write(tmp_path / "own.yml", SUITE.replace("true", "exit 0"))
     lab.command("qualify", "--suite own.yml")
     first = lab.command("history", "").json["checks"][0]
