@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 from ...core.secrets import redact
 from ..scenarios.scenario import ADMIN_CONF
 from .own import GUESTS
+
+_BROKEN_OFF = pytest.StashKey[bool]()
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,17 @@ def kubeconfig(guests: list[Guest], tmp_path_factory: pytest.TempPathFactory) ->
         pytest.fail("There is no cluster: put the check `configure` before this one.")
     (path := tmp_path_factory.mktemp("cluster") / "kubeconfig").write_text(ran.stdout, encoding="utf-8")
     return path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    session.stash[_BROKEN_OFF] = True
+    result = yield
+    session.stash[_BROKEN_OFF] = False
+    return result
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """`pytest.exit` may give the code 0, though tests were left."""
+    if session.stash.get(_BROKEN_OFF, False) and not session.exitstatus:
+        session.exitstatus = pytest.ExitCode.INTERRUPTED
