@@ -1,5 +1,6 @@
 """Each check's results and times over many records, and which checks flake."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from . import supplement, verify
 from .verified import Verified
 
 _WORST_FIRST = ("failed", "skipped", "passed")
+# A test's parameters, in brackets, may hold a colon.
+_LOGGED = re.compile(r"(.*?): ((?:\[.*?\]|.)*?)(?:: (.*))?", re.DOTALL)
 
 
 class Key(NamedTuple):
@@ -140,5 +143,5 @@ def _logged(release: Verified, attempt: attempts.Attempt) -> Iterator[tuple[Key,
     about = release.version, release.disk_sha256, attempt.started
     failed = Result(*about, "failed", None, "", attempt.suite_sha256)
     for line in attempt.failed_checks:
-        scenario, name, detail = [*line.split(": ", 2), "", ""][:3]
+        scenario, name, detail = found.groups("") if (found := _LOGGED.fullmatch(line)) else (line, "", "")
         yield Key(attempt.record, attempt.accelerator or "", scenario, name), replace(failed, detail=detail)

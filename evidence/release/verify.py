@@ -183,7 +183,8 @@ def _history(
         logged, signed = attempts.read(path, trust, disk_sha256)
         kept = {name: sha for name, sha in signed.items() if name in held.names}
         kept[layout.ATTEMPT_LOG] = files.sha256(path)
-    unlogged = [each.name for each in in_log if each.attempt not in logged]
+    known = {each.identity for each in logged}
+    unlogged = [each.name for each in in_log if each.attempt.identity not in known]
     return attempts.History(attempts.merged(logged, [each.attempt for each in records]), unlogged), kept
 
 

@@ -64,6 +64,11 @@ class Attempt(Model):
         return f"{self.started.astimezone(UTC):%Y%m%dT%H%M%S.%fZ}-{self.record}"
 
     @property
+    def identity(self) -> str:
+        """Without the suite's digest, which an older log lacks."""
+        return self.model_dump_json(exclude={"suite_sha256"})
+
+    @property
     def sha256(self) -> str:
         """Approvals sign this, so what goes into it can never change."""
         return hashlib.sha256(json.dumps([self.label, self.reason, self.failed_checks]).encode()).hexdigest()
@@ -129,7 +134,7 @@ def listed_in(path: Path) -> list[Attempt]:
 
 
 def merged(*lists: Sequence[Attempt]) -> list[Attempt]:
-    unique = {each.model_dump_json(): each for attempts in lists for each in attempts}
+    unique = {each.identity: each for attempts in lists for each in attempts}
     return sorted(unique.values(), key=lambda each: each.started)
 
 

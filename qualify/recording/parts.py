@@ -26,7 +26,7 @@ from . import records
 class Part:
     record: Record
     exhibits: Mapping[str, Path]  # by their names in the record's folder
-    earlier: Sequence[attempts.Attempt] = ()  # other failures that its lab knew of
+    earlier: Sequence[attempts.Attempt] = ()  # the failures that its lab knew of
 
 
 def shard(scenarios: Sequence[Scenario], text: str) -> tuple[list[Scenario], Shard]:
@@ -80,6 +80,7 @@ def _one(parts: Sequence[Part], shard: Shard | None) -> Part:
             "started": min(each.started for each in every),
             "seconds": round(sum(each.seconds for each in every), 1),
             "shard": shard,
+            "replay_of": None,
         }
     )
     return Part(records.judged(whole), exhibits, attempts.merged(*(each.earlier for each in parts)))
@@ -106,6 +107,7 @@ def gathered(release: Verified, folders: Sequence[Path], trust: Trust, signer: S
             )
             if each not in (part.record for part in parts):
                 earlier = attempts.listed_in(home / attempts.EARLIER)
+                earlier += [each.attempt] if each.verdict == "failed" else []
                 parts.append(Part(each, {path.name: path for path in shown}, earlier))
     first = parts[0].record
     for key in ("suite", "custom", "provider", "accelerator", "group"):

@@ -87,10 +87,13 @@ def replay(
         again = {each.record.name: each for each in runs.whole}
         for before in those:
             digest, part = files.sha256(source.folder / layout.record_bundle(before.name)), again[before.name]
-            stored.append(part.record.model_copy(update={"replay_of": digest}))
+            made, earlier = records.with_earlier_failures(part.record, signer)
+            stored.append(made.model_copy(update={"replay_of": digest}))
             own = list(differences(before, stored[-1]))
             listed = Differences(differences=own).model_dump(mode="json")
-            records.store(out, stored[-1], signer, None, {"differences.json": listed}, part.exhibits)
+            records.store(
+                out, stored[-1], signer, None, {"differences.json": listed, **earlier}, part.exhibits
+            )
             found += own
         failures += runs.findings
     return Replay(out, stored, found, [*(failures or records.refusals(stored)), *findings])

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 from omnia_guest.core import files
+from omnia_guest.evidence.release import history
+from omnia_guest.evidence.statements.attempts import Attempt
 from omnia_guest.evidence.statements.record import Check
 from omnia_guest.qualify.recording import parts
 from omnia_guest.qualify.runner import session
@@ -204,6 +206,34 @@ def test_a_failure_that_a_shards_lab_saw_reaches_another_machine(lab, tmp_path, 
     lab.command("merge", "own-1-of-2 own-2-of-2")
     first = lab.command("history", "").json["checks"][0]
     assert (first["check"], first["passed"], first["failed"]) == ("mine", 1, 1)
+
+
+def test_a_failed_shard_that_was_once_merged_stays_in_view(lab, tmp_path, monkeypatch):
+    for machine, words, fails in (("x", "2/2", []), ("y", "1/2 --out bad", ["mine"]), ("z", "1/2", [])):
+        monkeypatch.setenv("OMNIA_GUEST_STATE", str(tmp_path / machine))
+        lab.fails = list(fails)
+        lab.command("qualify", f"--suite own.yml --shard {words}", 3 if fails else 0)
+    lab.command("merge", "bad own-2-of-2 --out first", 3)
+    assert "also seen" in lab.command("merge", "own-1-of-2 own-2-of-2 --out all").json["record"]["reason"]
+    assert lab.command("history", "all").json["flaky"] == 1
+
+
+def test_a_replay_that_passes_still_tells_of_the_failure(lab):
+    lab.fails = ["mine"]
+    lab.command("qualify", "--suite own.yml --shard 1/2 --out bad", 3)
+    lab.command("qualify", "--suite own.yml --shard 2/2")
+    words = ["--supplement", "bad", "--allow-code", "--out", "again", "--key", "keys/release.key"]
+    run_cli("release", "replay", lab.candidate, *words)
+    assert lab.command("history", "again").json["flaky"] == 1
+    assert lab.command("merge", "again own-2-of-2 --out all").json["record"]["replay_of"] is None
+
+
+@pytest.mark.parametrize("name", ["mine", "mine/t.test_x[swap: off]"])
+def test_a_logged_failure_finds_its_check(name):
+    about = dict.fromkeys(("record", "group", "verdict", "reason", "suite", "accelerator"), "")
+    attempt = Attempt(**about, started=datetime.now(UTC), failed_checks=[f"a: {name}: x: [y]", f"a: {name}"])
+    found = history._logged(SimpleNamespace(version="1", disk_sha256="0"), attempt)
+    assert [(key.check, result.detail) for key, result in found] == [(name, "x: [y]"), (name, "")]
 
 
 def test_the_way_to_look_at_a_failure_works_as_printed(lab):
