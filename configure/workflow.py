@@ -58,6 +58,7 @@ async def validate(run: Run) -> None:
     cis.require_control_plane(run)
     check_input(run)
     async with (group := _group(run)).session(run, False):
+        standing.check_newcomers(run)
         await group.check_guests(run)
         if group.check_for_faults:
             await group.check_for_faults(run)
@@ -68,6 +69,7 @@ async def validate(run: Run) -> None:
 async def configure(run: Run) -> None:
     check_input(run)
     async with (group := _group(run)).session(run, not run.options.dry_run):
+        standing.check_newcomers(run)
         await group.check_guests(run)
         await group.mend_checks(run)
         run.stop_on_errors()

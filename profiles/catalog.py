@@ -29,7 +29,11 @@ def profile(name_or_file: str = DEFAULT_PROFILE) -> Profile:
 
 
 def group(name: str = FIRST_GROUP) -> Group:
-    return documents.load(_HERE / "groups" / f"{name}.yml", Group)
+    bundled = {path.stem: path for path in group_files()}
+    if name not in bundled:
+        fix = f"Name one of: {', '.join(bundled)}."
+        raise Failure(Finding(Stage.INPUT, f"There is no group file for {name!r}.", fix, field="group"))
+    return documents.load(bundled[name], Group)
 
 
 def export(folder: Path) -> list[Path]:

@@ -62,6 +62,7 @@ def groups(
     """List the functional groups that a release qualifies, and why."""
     from dataclasses import asdict
 
+    from ...evidence.release import watch
     from ...evidence.release.verified import Standing
     from ...evidence.release.verify import verify_release
     from ...evidence.signing.trust import load_trust
@@ -69,8 +70,10 @@ def groups(
 
     rule = f"Any group but {catalog.FIRST_GROUP} also needs approvals from product and validation."
     if release:
-        standings = verify_release(release, load_trust(key=key, trust=trust), disks=False).standings()
+        verified = verify_release(release, load_trust(key=key, trust=trust), disks=False)
+        standings, warnings = verified.standings(), [each.as_warning() for each in watch.withdrawn(verified)]
     else:
+        warnings = []
         needs = ["a release with a passed record: name its folder, with --key or --trust"]
         standings = [Standing(path.stem, ["a bundled group file"], needs) for path in catalog.group_files()]
     listed = [{**asdict(each), "qualified": each.accepted if release else None} for each in standings]
@@ -82,4 +85,4 @@ def groups(
         ]
         for each in standings
     ]
-    return Result({"groups": listed}, show=[Table(["group", "qualified", "why"], rows), rule])
+    return Result({"groups": listed}, warnings, [Table(["group", "qualified", "why"], rows), rule])

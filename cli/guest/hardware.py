@@ -49,6 +49,7 @@ def profile(
 def check_vm(
     files: Annotated[list[Path], typer.Argument(help="libvirt domain XML or Proxmox VE config files.")],
     profile: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_PROFILE_HELP)] = None,
+    group: Annotated[str, typer.Option(help="Whose minimum sizes count.")] = "service_kube_control_plane",
 ) -> Result:
     """Judge VM definitions against the profile, offline, and name the settings to change."""
     from ...configure.delivery.vmdefs.definition import SHOWN_FACTS
@@ -58,7 +59,7 @@ def check_vm(
     from ...profiles.describe import words
 
     chosen = catalog.profile(profile or catalog.DEFAULT_PROFILE)
-    definitions, findings = check_files(files, chosen, catalog.group().minimum)
+    definitions, findings = check_files(files, chosen, catalog.group(group).minimum)
     failed = {finding.file for finding in errors(findings)}
     vms, show = [], list[str | Table]()
     for each in definitions:

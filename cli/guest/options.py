@@ -83,6 +83,9 @@ class SiteOptions(SiteFlags):
             raise Failure(*theirs, *slips, *own, data=failure.data) from None
         counts = admitted.group.node_counts if group == catalog.FIRST_GROUP else None
         loaded = complete(file, Needs(counts, macs=True, prefix=True, group=group))
+        if (allowed := admitted.group.node_counts) and len(loaded.site.nodes) not in allowed:
+            message = f"The site lists {len(loaded.site.nodes)} VMs of {group}."
+            raise Failure(file.place("vms").finding(message, f"List {' or '.join(map(str, allowed))}."))
         return Opened(
             loaded.site, admitted, loaded.warnings + admitted.warnings, loaded.left_alone, loaded.places
         )

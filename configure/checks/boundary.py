@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 
 from ...core.findings import Failure, Finding, Owner, Stage
 from ...inventory import rows
+from ...profiles import catalog
 
 _VERBS = {
     "create": "create VMs",
@@ -58,13 +59,16 @@ def check_group(name: str, admit: Callable[[str], object]) -> str:
         return group.role
     if not group.known and (refusal := _excluded(name, "group")):
         raise Failure(refusal)
-    detail = ""
+    detail, unread = "", []
     try:
         if group.arch in (None, "x86_64"):
             admit(group.role)
             return group.role
     except Failure as failure:
         detail = "".join(f" {each.message}" for each in failure.findings if each.stage is Stage.SCOPE)
+        if group.role in (path.stem for path in catalog.group_files()):
+            unread = [each for each in failure.findings if each.stage is not Stage.SCOPE]
+            detail += " No release could be checked, for the reason that follows." if unread else ""
     if group.known:
         message, fix = f"The group {name} is not qualified.{detail}", _TO_QUALIFY
     else:
@@ -74,7 +78,8 @@ def check_group(name: str, admit: Callable[[str], object]) -> str:
             "An appliance belongs to its appliance owner, and its VM to the virtualization owner. "
             f"A new group must be qualified first. {_TO_QUALIFY}"
         )
-    raise Failure(Finding(Stage.SCOPE, message, fix, field="group", expected=rows.CONTROL_PLANE, found=name))
+    refused = Finding(Stage.SCOPE, message, fix, field="group", expected=rows.CONTROL_PLANE, found=name)
+    raise Failure(refused, *unread)
 
 
 def require_configurable(role: str, known: Collection[str]) -> str:

@@ -7,7 +7,7 @@ from ...core import events
 from ...core.findings import Stage
 from .. import settings
 from ..addons import addon_states, applying, site_checks, system_pods
-from ..checks import ownership, standing, validate
+from ..checks import ownership, validate
 from ..checks.session import session
 from ..cluster import dns, snapshots
 from ..cluster.decide import Plan, decide
@@ -33,7 +33,6 @@ def _on_pilot(work: Callable[[Run, Guest], Awaitable[None]]) -> _Work:
 
 
 async def _check_guests(run: Run) -> None:
-    standing.check_newcomers(run)
     await validate.check_network(run)
     await refusals.check(run)
     await site_checks.check_charts(run)

@@ -1,6 +1,6 @@
 """Decide, before any guest is touched, which releases the site trusts and whether they allow the group."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +18,7 @@ class Admitted:
     releases: list[Verified]  # a guest must carry the build id of one of them
     group: Group
     warnings: list[Finding]
+    aside: list[Verified] = field(default_factory=list)  # the site's other releases, which lack the group
 
     @property
     def candidate(self) -> bool:
@@ -28,7 +29,7 @@ class Admitted:
 
     def withdrawn(self, build_id: str) -> Finding | None:
         """Two releases may hold one disk, and a withdrawal is of the disk."""
-        same = (release for release in self.releases if release.build_id == build_id)
+        same = (release for release in (*self.releases, *self.aside) if release.build_id == build_id)
         return next((said for release in same for said in watch.withdrawn(release)), None)
 
 
@@ -57,16 +58,19 @@ def admit(
         releases = [verify_release(folder, trust, disks=disks) for folder in site.release]
     # Programs pass their own objects here, which may have only the keys of the first release.
     releases, warnings = _with_supplements(releases, getattr(site, "supplements", []), trust)
+    aside = [each for each in releases if not _allows(each, group)]
     if group != FIRST_GROUP:  # the site's other releases may be there for the control plane alone
-        warnings += [_refusal(each, group).as_warning() for each in releases if not _allows(each, group)]
-        releases = [_with_strength(each, group) for each in releases if _allows(each, group)] or releases
-    if refused := next((each for each in releases if not _allows(each, group)), None):
-        raise Failure(_refusal(refused, group))
+        warnings += [_refusal(each, group).as_warning() for each in aside]
+        if candidate and group in releases[0].groups:  # a lab may try the group on a published release too
+            aside = []
+        releases = [_with_strength(each, group) for each in releases if each not in aside]
+    if aside and (group == FIRST_GROUP or not releases):
+        raise Failure(_refusal(aside[0], group))
     releases = [_with_profile(release, site.profile, group) for release in releases]
-    warnings += [each.as_warning() for release in releases for each in watch.withdrawn(release)]
+    warnings += [each.as_warning() for release in (*releases, *aside) for each in watch.withdrawn(release)]
     warnings += [each for release in releases for each in _grade(release, allow_development)]
     warnings += [each for release in releases for each in grade.ageing(release, datetime.now(UTC))]
-    return Admitted(releases, releases[0].groups[group], warnings)
+    return Admitted(releases, releases[0].groups[group], warnings, aside)
 
 
 def _with_supplements(

@@ -36,8 +36,8 @@ CHECKS: dict[str, Callable[[Bench], str]] = {
     "link-cut": drills.link_cut,
     "link-restored": drills.link_restored,
     "api-broken": drills.api_broken,
-    **groups.checks(),
 }
+CHECKS |= groups.checks(CHECKS)
 # What a provider without a readable console, or with its hypervisor on another host, must leave out.
 NEEDS_CONSOLE = {"console", "last-words", "never-booted"}
 NEEDS_LIBVIRT = {"confined"}

@@ -5,6 +5,8 @@ from functools import partial
 
 from ...core import process, wait
 from ...core.findings import Owner, Stage
+from ...inventory.rows import ROLES
+from ...profiles import catalog
 from ..lab.product import Reply
 from ..lab.scenario_state import Bench, Seat, expect
 from . import boot
@@ -83,7 +85,8 @@ def _said(seat: Seat, pattern: str) -> str:
 
 # The lab's own monitor sockets and the processes behind them. It only looks, and connects to nothing.
 _SIGHT = 'find "$@" -type s 2>/dev/null; grep -lsE "^(qemu-system|libvirtd|virtqemud)" /proc/[0-9]*/comm; :'
-OTHER_GROUP = "slurm_control_node"
+# One of Omnia's that has no group file here.
+OTHER_GROUP = next(role for role in ROLES if role not in {path.stem for path in catalog.group_files()})
 APPLIANCES = ("ome", "oim")
 LIFECYCLE = "restart"
 

@@ -158,7 +158,11 @@ def suite(name: str, group: str = catalog.FIRST_GROUP) -> list[Scenario]:
 
 def every_scenario() -> dict[str, Scenario]:
     listed = (each for group in (suites(), *groups.suites().values()) for each in group.values())
-    return {scenario.name: scenario for scenarios in listed for scenario in scenarios}
+    known: dict[str, Scenario] = {}
+    for scenario in (each for scenarios in listed for each in scenarios):
+        if known.setdefault(scenario.name, scenario) != scenario:
+            raise ValueError(f"Two scenarios are named {scenario.name}. Rename one.")
+    return known
 
 
 def pick(names: Sequence[str], among: Sequence[Scenario] = ()) -> list[Scenario]:

@@ -1,13 +1,18 @@
 """The workers' group before any guest is touched: its gate, its nodes, its seeds and its files."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from omnia_guest.configure import groups
 from omnia_guest.configure.groups.service_kube_node.readiness import Seen, judge
+from omnia_guest.core import documents
 from omnia_guest.profiles import catalog
+from omnia_guest.qualify.checks import groups as checks
 from omnia_guest.qualify.scenarios import groups as scenarios
+from omnia_guest.qualify.scenarios import suites
+from omnia_guest.qualify.scenarios.groups import service_kube_node as own_scenarios
 
 from tests.evidence.making import FULL_STRENGTH, Team, ago
 from tests.inventory.files import MAPPING
@@ -75,6 +80,7 @@ def test_the_owners_page_is_about_workers(team):
     page = path.read_text()
     assert path.name == f"handoff-{GROUP}.md"
     assert "1 VM for Omnia's Service Kubernetes workers" in page
+    assert f"check-vm FILE --group {GROUP}`" in page
     assert not [word for word in ("etcd", "VRRP", "kcp1") if word in page]
 
 
@@ -106,9 +112,65 @@ def test_each_vm_needs_a_subnet_of_the_pod_network(team, prefix, refused):
     assert ["too small" in each["message"] for each in ran.errors] == [True] * refused
 
 
+def test_a_lab_can_try_the_group_on_a_release_that_lacks_its_record(team):
+    run = site(team, record=None, roles=())
+    release = documents.read_yaml(team.folder / "site.yml").data["release"]
+    ran = run("seed", "--group", GROUP, "--candidate", release)
+    assert ran.code == 0 and {"group", "grade"} <= {each["field"] for each in ran.json["findings"]}
+
+
+def test_what_kept_the_release_from_being_checked_is_named(team):
+    run = site(team)
+    Path(documents.read_yaml(team.folder / "site.yml").data["release"], "lock.json").write_text("{}")
+    first, *others = run("seed", "--group", GROUP).errors
+    assert first["stage"] == "scope" and "lock.json" in others[0]["message"]
+
+
+def test_a_disk_stays_withdrawn_though_that_release_lacks_the_group(team):
+    old = team.published(team.approved(team.candidate("0.9.0")))
+    words = ["--reason", "It eats data.", "--key", team.key("release"), "--trust", team.trust]
+    assert run_cli("release", "withdraw", old, *words, "--out", old / "supplements/recall").code == 0
+    run, path = site(team), team.folder / "site.yml"
+    path.write_text(re.sub("release: (.*)", rf"release: [\1, {old}]", path.read_text()))
+    assert [each["field"] for each in run("seed", "--group", GROUP).errors] == ["withdrawn"]
+    listed = run_cli("guest", "groups", old, "--trust", team.trust, "--json").json
+    assert [each["field"] for each in listed["findings"]] == ["withdrawn"]
+
+
+def test_a_groups_node_counts_hold_before_the_vms_exist(team, monkeypatch):
+    (files := team.folder / f"{GROUP}.yml").write_text(
+        next(path for path in catalog.group_files() if path.stem == GROUP)
+        .read_text()
+        .replace("node_counts: []", "node_counts: [2]")
+    )
+    bundled = [path for path in catalog.group_files() if path.stem != GROUP]
+    monkeypatch.setattr(catalog, "group_files", lambda: [*bundled, files])
+    (error,) = site(team)("handoff", "--group", GROUP).errors
+    assert (error["message"], error["fix"]) == (f"The site lists 1 VMs of {GROUP}.", "List 2.")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"group": catalog.FIRST_GROUP}, "needs group"),
+        ({"control_plane": 0}, "needs group"),
+        ({"name": "bios"}, "Two"),
+    ],
+)
+def test_a_groups_scenario_cannot_stand_in_for_another(monkeypatch, change, words):
+    monkeypatch.setitem(own_scenarios.SUITES, "full", [own_scenarios.ONE_WORKER.model_copy(update=change)])
+    with pytest.raises(ValueError, match=words):
+        suites.every_scenario()
+
+
+def test_a_groups_check_cannot_replace_another():
+    with pytest.raises(ValueError, match="must rename kubelet-stopped"):
+        checks.checks(["kubelet-stopped"])
+
+
 def test_a_group_is_its_own_files_alone():
     further = {path.stem for path in catalog.group_files()} - {catalog.FIRST_GROUP}
-    assert further == set(groups.names()) - {catalog.FIRST_GROUP} == set(scenarios.suites()) == {GROUP}
+    assert further == set(groups.names()) - {catalog.FIRST_GROUP} == set(scenarios.suites()) >= {GROUP}
     root = Path(__file__).parents[2]
     shared = (
         path for top in ("configure", "qualify", "evidence", "seed") for path in (root / top).rglob("*.py")

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from omnia_guest.configure.delivery import vmdefs
 from omnia_guest.configure.delivery.vmdefs.judge import judge
+from omnia_guest.core import files
 from omnia_guest.core.findings import Failure
 from omnia_guest.profiles import catalog
 
@@ -371,3 +372,13 @@ def test_the_profile_command_shows_all_eight_fields():
         for word in ("debian 13", "x86_64", "uefi", "q35", "virtio", "x86-64-v2", "nocloud", "agent")
     )
     assert run_cli("guest", "profile", "no-such").code == 2
+
+
+def test_a_group_brings_its_own_sizes(save, monkeypatch, tmp_path):
+    small = catalog.group().model_dump() | {"minimum": {"vcpus": 1, "memory_mib": 1024, "disk_gib": 8}}
+    files.write_json(path := tmp_path / "login_node.yml", small)
+    bundled = catalog.group_files()
+    monkeypatch.setattr(catalog, "group_files", lambda: [*bundled, path])
+    definition = save(DOMAIN.replace("<vcpu>2", "<vcpu>1"))
+    flags = ([], ["--group", "login_node"], ["--group", "nobody"])
+    assert [check(definition, *each).code for each in flags] == [4, 0, 2]

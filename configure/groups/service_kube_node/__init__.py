@@ -1,7 +1,6 @@
 """Workers of the Service Kubernetes cluster, as VMs of the same disk."""
 
 from ... import settings
-from ...checks import standing
 from ...guests.run import Run
 from ...settings import drift, refusals
 from .. import Group
@@ -10,7 +9,6 @@ from . import cluster, phases, readiness
 
 async def _check_guests(run: Run) -> None:
     cluster.require_whole(run)
-    standing.check_newcomers(run)
     await cluster.check_ports(run)
     await refusals.check(run)
 
