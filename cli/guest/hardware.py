@@ -55,11 +55,13 @@ def check_vm(
     from ...configure.delivery.vmdefs.definition import SHOWN_FACTS
     from ...configure.delivery.vmdefs.judge import check_files
     from ...core.findings import errors
+    from ...inventory import rows
     from ...profiles import catalog
     from ...profiles.describe import words
 
     chosen = catalog.profile(profile or catalog.DEFAULT_PROFILE)
-    definitions, findings = check_files(files, chosen, catalog.group(group).minimum)
+    role = rows.parse_group(group.replace("-", "_")).role
+    definitions, findings = check_files(files, chosen, catalog.group(role).minimum)
     failed = {finding.file for finding in errors(findings)}
     vms, show = [], list[str | Table]()
     for each in definitions:

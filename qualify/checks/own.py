@@ -18,7 +18,7 @@ from ..scenarios.scenario import OwnCheck
 
 GUESTS = "OMNIA_LAB_GUESTS"  # names the file from which `fixtures` reads them
 _NO_TESTS = 5  # pytest's exit code
-_KEPT = 100_000  # characters of a check's output
+_KEPT, _LONGEST_SECRET = 1_000_000, 16_384  # bytes of a check's output
 _GRACE = 30  # seconds for a program to end after its limit
 
 
@@ -44,14 +44,15 @@ def _limited(seconds: float) -> list[str]:
 
 
 def _ran(argv: Sequence[str | Path], seconds: float, script: str | None = None) -> _Ran:
-    """`tail` bounds the memory. It keeps more than we do, since a secret that it cuts has no shape."""
-    words = ["bash", "-o", "pipefail", "-c", f'"$@" 2>&1 | tail -c {10 * _KEPT}', "bash", *argv]
+    """`tail` bounds the memory."""
+    words = ["bash", "-o", "pipefail", "-c", f'"$@" 2>&1 | tail -c {_KEPT}', "bash", *argv]
     deadline = wait.Deadline(seconds)
     ran = process.run(
         words, stage=Stage.REACHABILITY, timeout=seconds + 2 * _GRACE, input=script, check=False
     )
     late = f"it did not finish in {seconds:g} s" if ran.returncode and deadline.passed else ""
-    return _Ran(ran.returncode, redact(ran.stdout)[-_KEPT:], late)
+    cut = len(ran.stdout.encode()) >= _KEPT  # perhaps through a secret, whose rest then has no shape
+    return _Ran(ran.returncode, redact(ran.stdout)[_LONGEST_SECRET * cut :], late)
 
 
 def _command(bench: Bench, check: OwnCheck) -> str:

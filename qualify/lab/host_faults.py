@@ -56,12 +56,7 @@ def behind(
         elif trouble:
             fix = "Check the host's free memory and disk, and its kernel log; then run again."
             return HostFault(f"{name}: {trouble}", fix, at_start=at_start)
-    # One guest's race does not excuse another's failure.
-    if any(name in str(error) for name in raced) and not any(
-        console.scan(machine.console() or "", console.FATAL)
-        for name, machine in machines.items()
-        if name not in raced
-    ):
+    if raced and not _others_failed(error, machines, raced):
         fix = "Run again, or use KVM, or QEMU 8.1 or later."
         return EmulatorRace(f"{', '.join(raced)}: {STALE_BREAKPOINT}", fix)
     if isinstance(error, HostFault):
@@ -72,6 +67,15 @@ def behind(
             if each.stage is Stage.PROVIDER:
                 return HostFault(each.message, each.fix, each.field or "host", at_start)
     return None
+
+
+def _others_failed(error: Exception, machines: Mapping[str, Watched], raced: list[str]) -> bool:
+    """One guest's race does not excuse another's failure."""
+    named = {name for name in machines if name in str(error)}
+    consoles = (machine.console() or "" for name, machine in machines.items() if name not in raced)
+    return bool(named and named.isdisjoint(raced)) or any(
+        console.scan(each, console.FATAL) for each in consoles
+    )
 
 
 def full_disk(folders: Iterable[Path]) -> HostFault | None:

@@ -62,6 +62,12 @@ def test_only_the_end_of_a_flood_is_read(bench, tmp_path, monkeypatch):
     assert read == [1_000_000]
 
 
+def test_no_part_of_a_key_outlasts_the_cut():
+    key = "-----BEGIN PRIVATE KEY-----\n" + f"{'SECRET' * 10}\n" * 25 + "-----END PRIVATE KEY-----\n"
+    ran = own._ran(["cat"], 300, key * 700 + "plain\n" * 5000)
+    assert "SECRET" not in ran.output and ran.output.endswith("plain\n")
+
+
 def test_a_test_that_hangs_is_named_with_the_failures_before_it(bench, limit_reached):
     with pytest.raises(AssertionError, match=r"^it did not finish") as failed:
         with_tests(bench, f"def test_first(): assert 1 == 2\ndef test_stuck(): {HANG}\n")

@@ -81,3 +81,9 @@ def test_one_guests_race_does_not_excuse_anothers_failure(check, first):
 
 def test_a_guest_that_is_still_booting_does_not_forbid_the_second_boot(check):
     assert check([RACE, SILENT], [LOGIN, LOGIN]) == f"booted {REMARK}"
+
+
+def test_a_failure_that_names_no_guest_is_the_races():
+    machines = {each.name: each.machine for each in (seat("kcp1", LOGIN), seat("kcp2", RACE))}
+    fault = host_faults.behind(AssertionError("`ssh` did not finish"), machines, [], at_start=False)
+    assert isinstance(fault, host_faults.EmulatorRace)

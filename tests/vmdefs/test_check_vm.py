@@ -380,5 +380,5 @@ def test_a_group_brings_its_own_sizes(save, monkeypatch, tmp_path):
     bundled = catalog.group_files()
     monkeypatch.setattr(catalog, "group_files", lambda: [*bundled, path])
     definition = save(DOMAIN.replace("<vcpu>2", "<vcpu>1"))
-    flags = ([], ["--group", "login_node"], ["--group", "nobody"])
+    flags = ([], ["--group", "login_node_x86_64"], ["--group", "nobody"])
     assert [check(definition, *each).code for each in flags] == [4, 0, 2]
