@@ -28,8 +28,8 @@ NETWORK = {
         "storage": {"mtu": 4000, "nodes": {"kcp1": {"mac": STORAGE}}},
     },
 }
-# A session daemon of the test's own, which ends with these namespaces.
-APART = "unshare --user --net --pid --fork --kill-child --mount-proc --map-user=1000 --map-group=1000"
+# A session daemon of the test's own, which ends with these namespaces. libvirt needs a user that exists.
+APART = "unshare --user --net --pid --fork --kill-child --mount-proc --map-user=daemon --map-group=daemon"
 
 
 def test_the_page_holds_what_the_owner_needs_and_no_secret(folder):
