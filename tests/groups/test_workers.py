@@ -1,41 +1,23 @@
 """Workers of the same disk join a real cluster, under a release that has their record and both approvals."""
 
-import json
-
 import pytest
 from omnia_guest.core.findings import Owner
-from omnia_guest.profiles.guest import MANIFEST_PATH
 
 from tests.cluster import faults
 from tests.cluster.nodes import Network
-from tests.cluster.site import Site, as_a_vm, blamed, states
-from tests.evidence.making import Team
-from tests.support import add_record, make_candidate
+from tests.cluster.site import as_a_vm, blamed, states
+from tests.groups.sites import FLAG, GROUP, NOW, publish_for_workers, site_of
 
 pytestmark = pytest.mark.cluster
-GROUP = "service_kube_node"
-FLAG, NOW = ("--group", GROUP), ("--settle", 0)
 
 
 @pytest.fixture(scope="module")
 def network(tree):
     with Network(tree) as network:
         network.add("kcp1", "kw1", loaded=True)
-        team, manifest = Team(network.folder), json.loads((tree / MANIFEST_PATH[1:]).read_text())
-        build = {key: manifest[key] for key in ("build_id", "kubernetes_version")}
-        candidate = make_candidate(network.folder / "candidate", team.signers["build"], "1.0.0", **build)
-        for more in ({}, {"group": GROUP}):
-            add_record(candidate, team.signers["qualify"], **more)
-        team.published(team.approved(candidate, *FLAG))
+        publish_for_workers(network, tree)
         site_of(network).ok("configure", *NOW)
         yield network
-
-
-def site_of(network, /, workers=None, control_plane=None, **keys):
-    workers = network.nodes[1:] if workers is None else workers
-    listed = [{"hostname": each.name, "address": each.address, "mac": each.mac} for each in workers]
-    vms = {"worker_nodes": listed, "vms": [each.name for each in workers]}
-    return Site(network, control_plane or network.nodes[:1], trust="trust.yml", **vms, **keys)
 
 
 def passed(report, node):
