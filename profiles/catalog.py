@@ -19,6 +19,10 @@ def group_files() -> list[Path]:
     return sorted((_HERE / "groups").glob("*.yml"))
 
 
+def group_names() -> list[str]:
+    return [path.stem for path in group_files()]
+
+
 def profile(name_or_file: str = DEFAULT_PROFILE) -> Profile:
     bundled = {path.stem: path for path in profile_files()}
     path = bundled.get(name_or_file, Path(name_or_file))

@@ -75,7 +75,7 @@ def groups(
     else:
         warnings = []
         needs = ["a release with a passed record: name its folder, with --key or --trust"]
-        standings = [Standing(path.stem, ["a bundled group file"], needs) for path in catalog.group_files()]
+        standings = [Standing(name, ["a bundled group file"], needs) for name in catalog.group_names()]
     listed = [{**asdict(each), "qualified": each.accepted if release else None} for each in standings]
     rows = [
         [

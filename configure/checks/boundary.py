@@ -66,7 +66,7 @@ def check_group(name: str, admit: Callable[[str], object]) -> str:
             return group.role
     except Failure as failure:
         detail = "".join(f" {each.message}" for each in failure.findings if each.stage is Stage.SCOPE)
-        if group.role in (path.stem for path in catalog.group_files()):
+        if group.role in catalog.group_names():
             unread = [each for each in failure.findings if each.stage is not Stage.SCOPE]
             detail += " No release could be checked, for the reason that follows." if unread else ""
     if group.known:

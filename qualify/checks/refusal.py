@@ -86,7 +86,7 @@ def _said(seat: Seat, pattern: str) -> str:
 # The lab's own monitor sockets and the processes behind them. It only looks, and connects to nothing.
 _SIGHT = 'find "$@" -type s 2>/dev/null; grep -lsE "^(qemu-system|libvirtd|virtqemud)" /proc/[0-9]*/comm; :'
 # One of Omnia's that has no group file here.
-OTHER_GROUP = next(role for role in ROLES if role not in {path.stem for path in catalog.group_files()})
+OTHER_GROUP = next(role for role in ROLES if role not in catalog.group_names())
 APPLIANCES = ("ome", "oim")
 LIFECYCLE = "restart"
 
