@@ -59,6 +59,7 @@ class Row:
     def flaky(self) -> bool:
         """It both passed and failed with one disk and one suite. Any other difference may be theirs."""
         passed = {(each.disk_sha256, each.suite_sha256) for each in self.results if each.result == "passed"}
+        passed |= {(disk, None) for disk, _ in passed}  # an older log does not say which suite failed
         return any(
             (each.disk_sha256, each.suite_sha256) in passed
             for each in self.results

@@ -7,7 +7,7 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -174,7 +174,7 @@ def of_record(custom: Custom, archive: Path) -> Suite:
         except (KeyError, OSError, tarfile.TarError):
             message = f"{archive} does not hold the suite that its record names."
             raise Failure(Finding(Stage.ARTIFACT, message, fix, file=str(archive))) from None
-        return load(Path(folder, custom.file))
+        return replace(load(Path(folder, custom.file)), path=Path(custom.file))  # this folder will be gone
 
 
 def _scenario(entry: ScenarioEntry) -> Scenario:

@@ -96,6 +96,7 @@ def test_an_archive_gives_back_only_what_the_record_names(tmp_path):
     suite = custom.load(EXAMPLE)
     files.write(archive := tmp_path / "suite.tar", suite.archive())
     assert custom.of_record(suite.custom, archive) == suite
+    assert custom.of_record(suite.custom, archive).path == Path(EXAMPLE.name)
     files.write(archive, suite.archive().replace(b"import json", b"import this"))
     with pytest.raises(Failure, match="does not hold the suite"):
         custom.of_record(suite.custom, archive)

@@ -236,6 +236,12 @@ def test_a_logged_failure_finds_its_check(name):
     assert [(key.check, result.detail) for key, result in found] == [(name, "x: [y]"), (name, "")]
 
 
+def test_a_logged_failure_with_no_digest_is_not_put_down_to_an_edit():
+    runs = (("failed", None), ("passed", "digest"))
+    results = [history.Result("1", "0", datetime.now(UTC), how, None, "", suite) for how, suite in runs]
+    assert history.Row(history.Key("own", "tcg", "a", "mine"), results).flaky
+
+
 def test_the_way_to_look_at_a_failure_works_as_printed(lab):
     lab.fails = ["mine"]
     fix = lab.command("qualify", "--suite own.yml --repeat 2 --out run", 3).errors[0]["fix"]
